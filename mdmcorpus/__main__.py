@@ -1,0 +1,3 @@
+from mdmcorpus.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `mdm` command. Each verb imports what it needs only when it runs."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mdmcorpus.cli import calibrate, export, ingest, label, run, status, sync, validate
+from mdmcorpus.errors import MdmError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"mdm {version('mdmcorpus')}")
+        raise typer.Exit
+
+
+@app.callback()
+def mdm(
+    corpus: Annotated[Path | None, typer.Option(help="The corpus folder; else MDM_CORPUS, else ./corpus.")] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Turn driver-monitoring recordings into a labelled Parquet corpus. Start with: mdm demo"""
+
+
+for command in (
+    run.run,
+    ingest.ingest,
+    sync.sync,
+    calibrate.calibrate,
+    label.label,
+    export.export,
+    status.status,
+    validate.validate,
+):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        app(arguments, prog_name="mdm")
+    except MdmError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {place}{error.strerror or error}. Stored work is safe; mend that and run the command again.")

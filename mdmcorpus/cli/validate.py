@@ -1,0 +1,20 @@
+from typing import Annotated
+
+import typer
+
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Sessions
+
+
+def validate(
+    sessions: Sessions = None,
+    repair: Annotated[bool, typer.Option("--repair", help="Drop damaged tables, so that they are made again.")] = False,
+    corpus: CorpusFolder = DEFAULT_CORPUS,
+) -> None:
+    """Read everything that is stored, and list every problem."""
+    from mdmcorpus.pipeline.status import validate_corpus
+    from mdmcorpus.store.corpus import open_corpus
+
+    found = list(validate_corpus(open_corpus(corpus), sessions, repair))
+    print("\n".join(found) or "No problems found.")
+    if found:
+        raise typer.Exit(1)

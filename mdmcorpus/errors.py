@@ -1,0 +1,36 @@
+"""The error that users see, and helpers that word it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class MdmError(Exception):
+    """A fault that the user can mend. The message names the input, the cause and the remedy."""
+
+
+def unknown(kind: str, name: str, valid: Iterable[str]) -> MdmError:
+    """The error for a name that is not among the valid ones."""
+    names = sorted(valid)
+    if close := get_close_matches(name, names, n=1, cutoff=0.75):
+        return MdmError(f"there is no {kind} {name!r}. Did you mean {close[0]!r}?")
+    return MdmError(f"there is no {kind} {name!r}. Choose from: {listed(names, 30) or '(none yet)'}")
+
+
+def listed(items: Iterable[object], most: int = 8) -> str:
+    """Items as text for a message, cut short when there are many."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+@contextmanager
+def reading(path: Path, kind: str, remedy: str = "Copy it again from its source, or move it away.") -> Iterator[None]:
+    """Word whatever a parser raises on a bad file as an error about that file."""
+    try:
+        yield
+    except MdmError:
+        raise
+    except Exception as error:  # third-party parsers raise every type, bare Exception included
+        cause = getattr(error, "strerror", None) or str(error).strip().split("\n")[0] or type(error).__name__
+        raise MdmError(f"{path}: cannot be read as {kind} ({cause[:200]}). {remedy}") from error

@@ -1,0 +1,1 @@
+"""One file format a module, in or out. Nothing here knows the store."""

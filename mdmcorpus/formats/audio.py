@@ -1,0 +1,80 @@
+"""Sound, from sound files and from the audio tracks of videos, on the file's own time line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import soundfile
+
+from mdmcorpus.errors import reading
+from mdmcorpus.formats import video
+
+SUFFIXES = {".wav", ".flac", ".aif", ".aiff", ".ogg", ".w64", ".rf64", ".mp3"}
+BLOCK_SECONDS = 5
+JITTER_SECONDS = 0.0011  # some containers round packet times to a millisecond
+
+
+@dataclass(frozen=True)
+class SoundInfo:
+    sample_rate: int
+    channels: int
+    duration: float
+
+
+def probe_sound(path: Path) -> SoundInfo | None:
+    """What a file's sound is like, or None for a silent video."""
+    with reading(path, "sound"):
+        if path.suffix.lower() in SUFFIXES:
+            info = soundfile.info(path)
+            return SoundInfo(info.samplerate, info.channels, info.duration)
+        with video.open_container(path) as container:
+            if not container.streams.audio:
+                return None
+            stream = container.streams.audio[0]
+            seconds = stream.duration * stream.time_base if stream.duration else container.duration / av.time_base
+            return SoundInfo(stream.rate, stream.channels, float(seconds))
+
+
+def sound_blocks(path: Path, first: int = 0) -> Iterator[np.ndarray]:
+    """Gapless float32 (samples, channels) blocks from sample `first` on. A video's sample 0 is at its first frame."""
+    with reading(path, "sound"):
+        if path.suffix.lower() in SUFFIXES:
+            with soundfile.SoundFile(path) as file:
+                file.seek(min(first, file.frames))
+                yield from file.blocks(BLOCK_SECONDS * file.samplerate, dtype="float32", always_2d=True)
+        else:
+            with video.open_container(path) as container:
+                yield from _track_blocks(container, first)
+
+
+def _track_blocks(container: Any, first: int) -> Iterator[np.ndarray]:
+    """Packets go where their times say: a hole becomes silence, and an overlap is dropped."""
+    picture = container.streams.video[0]
+    zero = float((picture.start_time or 0) * picture.time_base)
+    stream = video.only(container, container.streams.audio[0])
+    rate, tick = stream.rate, float(stream.time_base)
+    if first > rate:
+        container.seek(int((zero + first / rate - 0.5) / tick), stream=stream)
+    to_float = av.AudioResampler(format="fltp")
+    parts: list[np.ndarray] = []
+    start = position = first
+    for packet in container.demux(stream):
+        try:
+            frames = [converted for frame in packet.decode() for converted in to_float.resample(frame)]
+        except av.InvalidDataError:
+            continue
+        for frame in frames:
+            samples = frame.to_ndarray()
+            late = round((frame.pts * tick - zero) * rate) - position
+            if abs(late) > JITTER_SECONDS * rate or position == first:
+                samples = np.pad(samples, ((0, 0), (late, 0))) if late > 0 else samples[:, -late:]
+            parts.append(samples)
+            position += samples.shape[1]
+        if position - start >= BLOCK_SECONDS * rate:
+            yield np.concatenate(parts, axis=1).T
+            parts, start = [], position
+    if parts:
+        yield np.concatenate(parts, axis=1).T

@@ -1,0 +1,111 @@
+"""ELAN annotation files."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+import pympi
+from defusedxml.ElementTree import iterparse
+
+from mdmcorpus.errors import MdmError, reading
+
+MAX_BYTES = 100 * 2**20
+MAX_NESTING = 100
+
+Span = tuple[float, float]
+
+
+class Annotation(NamedTuple):
+    tier: str
+    start: float  # seconds on the file's own time line; NaN when it has no time
+    end: float
+    value: str
+    parent_tier: str | None = None
+    participant: str | None = None
+    annotator: str | None = None
+
+
+class Media(NamedTuple):
+    """A linked recording. Its time is annotation time + `origin`."""
+
+    parts: tuple[str, ...]  # of its path, which is usually on someone else's disk
+    origin: float | None
+
+
+@dataclass(frozen=True)
+class ElanFile:
+    annotations: list[Annotation]
+    media: list[Media]
+
+
+def read_eaf(path: Path) -> ElanFile:
+    """Every annotation of every tier. pympi parses the file; its own look-ups lose nested and subdivided tiers."""
+    with reading(path, "an ELAN file", "Open it in ELAN and save it again."):
+        if path.stat().st_size > MAX_BYTES:
+            raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for an ELAN file. Split it.")
+        for _, element in iterparse(path):  # refuses entity definitions, which pympi would expand
+            element.clear()
+        eaf = pympi.Elan.Eaf(str(path), suppress_version_warning=True)
+        spans = _aligned_spans(eaf)
+        _add_referring_spans(eaf, spans)
+        annotations = []
+        for tier, (aligned, referring, attributes, _) in eaf.tiers.items():
+            values = {key: entry[2] for key, entry in aligned.items()} | {key: e[1] for key, e in referring.items()}
+            about = [attributes.get(name) or None for name in ("PARENT_REF", "PARTICIPANT", "ANNOTATOR")]
+            for key, value in values.items():
+                start, end = spans.get(key, (np.nan, np.nan))
+                annotations.append(Annotation(tier, start / 1000, end / 1000, value, *about))
+        return ElanFile(annotations, [_media(descriptor) for descriptor in eaf.media_descriptors])
+
+
+def _media(descriptor: dict[str, str]) -> Media:
+    url = descriptor.get("RELATIVE_MEDIA_URL") or descriptor.get("MEDIA_URL", "")
+    origin = descriptor.get("TIME_ORIGIN")
+    return Media(tuple(re.split(r"[/\\]+", unquote(url))), float(origin) / 1000 if origin else None)
+
+
+def _depth(eaf: Any, tier: str) -> int:
+    for depth in range(MAX_NESTING):
+        tier = eaf.tiers[tier][2].get("PARENT_REF")
+        if tier not in eaf.tiers:
+            return depth
+    raise ValueError(f"tiers nest more than {MAX_NESTING} deep, or in a circle")
+
+
+def _aligned_spans(eaf: Any) -> dict[str, Span]:
+    """Spans in milliseconds. Unaligned slots are spread evenly between their aligned neighbours, parents first."""
+    times = {slot: time for slot, time in eaf.timeslots.items() if time is not None}
+    spans = {}
+    for tier in sorted(eaf.tiers, key=lambda tier: _depth(eaf, tier)):
+        aligned = eaf.tiers[tier][0]
+        following = {start: end for start, end, *_ in aligned.values()}
+        for start in [slot for slot in following if slot in times]:
+            chain = [start, following[start]]
+            while chain[-1] not in times and chain[-1] in following and len(chain) <= len(following):
+                chain.append(following[chain[-1]])
+            if chain[-1] in times and len(chain) > 2:
+                times.update(zip(chain, np.linspace(times[start], times[chain[-1]], len(chain))))
+        spans |= {key: (times.get(start, np.nan), times.get(end, np.nan)) for key, (start, end, *_) in aligned.items()}
+    return spans
+
+
+def _add_referring_spans(eaf: Any, spans: dict[str, Span]) -> None:
+    """Annotations that refer to one parent share its span evenly, in their stated order."""
+    for tier in sorted(eaf.tiers, key=lambda tier: _depth(eaf, tier)):
+        referring = eaf.tiers[tier][1]
+        children = defaultdict(list)
+        for key, (parent, *_) in referring.items():
+            children[parent].append(key)
+        for parent, keys in children.items():
+            following = {referring[key][2]: key for key in keys}
+            ordered = [following.get(None, keys[0])]
+            while ordered[-1] in following and len(ordered) < len(keys):
+                ordered.append(following[ordered[-1]])
+            if set(ordered) != set(keys):
+                ordered = keys
+            bounds = np.linspace(*spans.get(parent, (np.nan, np.nan)), len(keys) + 1)
+            spans.update(zip(ordered, zip(bounds, bounds[1:])))

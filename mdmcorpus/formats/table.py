@@ -1,0 +1,134 @@
+"""The one reader for tables that people type, or save from a spreadsheet."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from charset_normalizer import from_bytes
+
+from mdmcorpus.errors import MdmError, listed, reading
+
+MAX_BYTES = 512 * 2**20
+SEPARATORS = ("\t", ";", "|", ",", " ")
+NOTHING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
+THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?") for mark, point in (",.", ".,")}
+
+
+def plain(name: str) -> str:
+    """A name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table's text cells. `header` is empty when the file has none."""
+
+    path: Path
+    header: list[str]
+    rows: list[list[str]]
+    lines: list[int]
+
+    def find(self, pattern: str) -> int | None:
+        """The column whose `plain` name matches a regular expression."""
+        matches = [index for index, name in enumerate(self.header) if re.fullmatch(pattern, plain(name))]
+        if len({tuple(self.texts(index)) for index in matches}) > 1:
+            names = listed(repr(self.header[index]) for index in matches)
+            raise MdmError(f"{self.path}: the columns {names} claim the same meaning. Keep one of them.")
+        return matches[0] if matches else None
+
+    def texts(self, column: int) -> list[str]:
+        return [row[column] if column < len(row) else "" for row in self.rows]
+
+    def numbers(self, column: int) -> np.ndarray:
+        """A column as floats, NaN where a cell is empty. The whole column decides what a comma means."""
+        cells = [re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-") for cell in self.texts(column)]
+        thousands = self._thousands_mark(cells)
+        values = np.full(len(cells), np.nan)
+        for row, cell in enumerate(cells):
+            if cell.casefold() not in NOTHING:
+                try:
+                    values[row] = float(cell.replace(thousands, "").replace(",", "."))
+                except ValueError:
+                    raise self.fault(row, f"{self.rows[row][column]!r} is not a number") from None
+        return values
+
+    def fault(self, row: int, cause: str, remedy: str = "Correct that line.") -> MdmError:
+        return MdmError(f"{self.path}, line {self.lines[row]}: {cause}. {remedy}")
+
+    def _thousands_mark(self, cells: list[str]) -> str:
+        for mark, other in (",.", ".,"):
+            if any(cell.count(mark) > 1 or 0 <= cell.find(mark) < cell.find(other) for cell in cells):
+                for row, cell in enumerate(cells):
+                    if mark in cell and not THOUSANDS[mark].fullmatch(cell):
+                        raise self.fault(row, f"{cell!r} is not a number like the others")
+                return mark
+        commas = [row for row, cell in enumerate(cells) if "," in cell]
+        if commas and all(THOUSANDS[","].fullmatch(cells[row]) for row in commas):
+            if any("." in cell for cell in cells):
+                return ","
+            cause = f"the comma in {cells[commas[0]]!r} may mark decimals or thousands"
+            raise self.fault(commas[0], cause, "Save the numbers with a decimal point and no grouping.")
+        return ""
+
+
+def read_sheet(path: Path, header: str | None = None) -> Sheet:
+    """Read a delimited text file, whatever its separator, without its titles, comments and empty rows.
+
+    The header is the last row that stands above the data and has a cell whose `plain` name matches `header`.
+    """
+    with reading(path, "a table"):
+        if path.stat().st_size > MAX_BYTES:
+            raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for a text table. Split it.")
+        text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+        separator = max(SEPARATORS, key=lambda separator: _fit(text[:65536], separator))
+        rows = dict(_rows(text, separator))
+    lines, names = list(rows), []
+    for line in lines[:30]:
+        if header and any(re.fullmatch(header, plain(cell)) for cell in rows[line]):
+            names, lines = rows[line], [other for other in rows if other > line]
+        elif names and any(map(is_number, rows[line])):
+            break
+    lines = [line for line in lines if rows[line] != names and not rows[line][0].startswith("#")]
+    return Sheet(path, names, [rows[line] for line in lines], lines)
+
+
+def read_columns(path: Path, patterns: Mapping[str, str]) -> tuple[Sheet, dict[str, int]]:
+    """A sheet, and the position of each named column, all of which it must have."""
+    sheet = read_sheet(path, "|".join(patterns.values()))
+    found = {name: column for name, pattern in patterns.items() if (column := sheet.find(pattern)) is not None}
+    if missing := [name for name in patterns if name not in found]:
+        raise MdmError(f"{path}: has no column {listed(missing)}. Give it a header with: {listed(patterns)}.")
+    return sheet, found
+
+
+def is_number(cell: str) -> bool:
+    return bool(re.fullmatch(r"[+\-\u2212]?[.,]?\d[\d.,\s']*([eE][+-]?\d+)?", cell))
+
+
+def _rows(text: str, separator: str) -> Iterable[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield reader.line_num, cells
+
+
+def _fit(text: str, separator: str) -> float:
+    """How well a separator explains a text: the share of rows that it cuts into the commonest number of cells."""
+    widths = Counter(len(cells) for _, cells in _rows(text, separator))
+    width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+    share = sum(rows for cells, rows in widths.items() if cells > 1) / max(1, widths.total())
+    # Spaces and commas also occur inside cells, so the other separators win over them.
+    return 0 if width == 1 or not count else share * {" ": 0.4, ",": 0.6}.get(separator, 1)
+
+
+def as_seconds(text: str) -> float | None:
+    """A time typed as `62.5`, `62,5`, `1:02.5` or `00:01:02.500`; None if it is none of these."""
+    if not re.fullmatch(r"(\d+:){0,2}\d+([.,]\d*)?", text):
+        return None
+    return sum(float(part) * 60**power for power, part in enumerate(reversed(text.replace(",", ".").split(":"))))

@@ -1,0 +1,143 @@
+"""Video files: frame times without decoding, and exact frames by time stamp."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from mdmcorpus.errors import MdmError, reading
+
+SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".avi"}
+PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
+REMEDY = "Copy it again from the camera. If the camera died while recording, let it repair the file first."
+
+
+@dataclass(frozen=True)
+class VideoIndex:
+    """A file's frames, in the order they are shown."""
+
+    pts: np.ndarray  # time stamps, in ticks
+    keyframe: np.ndarray
+    tick: float  # seconds
+    lost: int  # frames that the file lists but no longer holds
+
+    @property
+    def times(self) -> np.ndarray:
+        """Seconds since the first frame."""
+        return (self.pts - self.pts[0]) * self.tick
+
+    @property
+    def duration(self) -> float:
+        step = np.median(np.diff(self.pts)) if len(self.pts) > 1 else 0
+        return float((self.pts[-1] - self.pts[0] + step) * self.tick)
+
+
+def open_container(path: Path) -> Any:
+    return av.open(f"file:{path.absolute()}", metadata_errors="ignore")
+
+
+def only(container: Any, stream: Any) -> Any:
+    """Have the demuxer skip the bytes of every other stream."""
+    for other in container.streams:
+        if other.index != stream.index:
+            other.discard = av.stream.Discard.all
+    return stream
+
+
+def index_video(path: Path) -> VideoIndex:
+    with reading(path, "a video", REMEDY), open_container(path) as container:
+        if not container.streams.video:
+            raise MdmError(f"{path}: has no video track. Save it as a sound file, or move it away.")
+        stream = only(container, container.streams.video[0])
+        entries = np.array(
+            [(entry.timestamp, entry.is_keyframe, entry.pos + entry.size, entry.is_discard)
+             for entry in stream.index_entries], dtype=np.int64).reshape(-1, 4)  # fmt: skip
+        stamps, keyframe, end, discard = entries.T
+        whole = end <= path.stat().st_size
+        listed = "mp4" in container.format.name and len(entries) >= stream.frames > 0 and not discard.any()
+        # The index holds decoding times. With reordered frames they give the display times only at an even rate.
+        if listed and (not stream.codec_context.has_b_frames or (whole.all() and len(set(np.diff(stamps))) == 1)):
+            pts, keyframe = stamps[whole] - stamps[0] + (stream.start_time or 0), keyframe[whole]
+        else:
+            packets = [
+                (packet.dts if packet.pts is None else packet.pts, packet.is_keyframe)
+                for packet in container.demux(stream)
+                if packet.size and not packet.is_discard and not packet.is_corrupt
+            ]
+            pts, keyframe = np.array(sorted(packets), dtype=np.int64).reshape(-1, 2).T
+        if not len(pts):
+            raise MdmError(f"{path}: holds no frames. {REMEDY}")
+        return VideoIndex(pts, keyframe.astype(bool), float(stream.time_base), int((~whole).sum()))
+
+
+def decode(path: Path, pts: np.ndarray, threads: int = 1) -> Iterator[Any]:
+    """The frames with these ascending time stamps; None for one that is damaged."""
+    with reading(path, "a video", REMEDY), open_container(path) as container:
+        stream = only(container, container.streams.video[0])
+        stream.codec_context.thread_count = threads
+        stream.codec_context.thread_type = "FRAME"
+        frames: Iterator[Any] = iter(())
+        frame = None
+        for wanted in map(int, pts):
+            if frame is None or _keyframe_between(stream, frame.pts, wanted):
+                frames = _frames_from(container, stream, wanted)
+                frame = next(frames, None)
+            while frame is not None and frame.pts < wanted:
+                frame = next(frames, None)
+            yield frame if frame is not None and frame.pts == wanted and not frame.is_corrupt else None
+
+
+def _keyframe_between(stream: Any, now: int, wanted: int) -> bool:
+    """Whether seeking would skip enough frames to be worth it."""
+    if (wanted - now) * stream.time_base < 0.25:
+        return False
+    entry = stream.index_entries.search_timestamp(wanted)
+    return entry < 0 or stream.index_entries[entry].timestamp > now
+
+
+def _frames_from(container: Any, stream: Any, pts: int) -> Iterator[Any]:
+    """Frames from one at or before `pts`. With reordered frames a seek can land late, and is tried earlier."""
+    for seconds in (0, 1, 10, 1e5):
+        container.seek(pts - int(seconds / stream.time_base), stream=stream)
+        frames = _undamaged(container, stream)
+        first = next(frames, None)
+        if first is not None and (first.pts <= pts or seconds == 1e5):
+            yield first
+            yield from frames
+            return
+
+
+def _undamaged(container: Any, stream: Any) -> Iterator[Any]:
+    """Decoded frames. Damage spreads to every frame that builds on it, so it costs all up to the next keyframe."""
+    damaged = False
+    for packet in container.demux(stream):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            frames, damaged = [], True
+        for frame in frames:
+            damaged = frame.is_corrupt or (damaged and not frame.key_frame)
+            if not damaged:
+                yield frame
+
+
+def quarter_turns(frame: Any) -> int:
+    """How often the file's rotation tag turns its pictures anticlockwise."""
+    return round(frame.rotation / 90) % 4
+
+
+def luma(frame: Any) -> np.ndarray:
+    """A frame's upright 8-bit brightness, without a copy where the decoder has it."""
+    if frame.format.name in PLANAR_8_BIT:
+        plane = frame.planes[0]
+        image = np.frombuffer(plane, np.uint8).reshape(-1, plane.line_size)[: frame.height, : frame.width]
+    else:
+        image = frame.to_ndarray(format="gray")
+    return np.rot90(image, turns) if (turns := quarter_turns(frame)) else image
+
+
+def rgb(frame: Any) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), quarter_turns(frame)))

@@ -1,0 +1,1 @@
+"""Poses, lenses and the solvers built on them. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""From a raw session folder to the `ingest` step's tables."""

@@ -1,0 +1,136 @@
+"""CAN logs: their frames are stored as they are, then decoded with the DBC that fits each bus."""
+
+import shutil
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mdmcorpus.errors import MdmError, listed, unknown
+from mdmcorpus.formats.canlog import has_own_zero, read_log
+from mdmcorpus.formats.dbc import Dbc, decode_signals, read_dbc
+from mdmcorpus.ingest.layout import Layout
+from mdmcorpus.progress import progress
+from mdmcorpus.store.settings import Can
+from mdmcorpus.store.steps import Output
+
+Key = tuple[str, int, int]  # device, bus, frame id
+
+
+def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Output) -> list[dict[str, Any]]:
+    """Write `can_frames` and `can`, and give the logs' `files` rows. Logs that did not change are not read again."""
+    dbcs = {file.path: read_dbc(layout.root / file.path) for file in layout.of("dbc")}
+    for dbc in dbcs.values():
+        out.record.notes += dbc.faults
+    if kept_frames:
+        shutil.copyfile(kept_frames, out.file("can_frames"))
+    else:
+        out.write_parts("can_frames", progress(_frames(layout), "Reading CAN logs"))
+
+    seen: dict[Key, Counter[int]] = defaultdict(Counter)
+    ends: dict[str, float] = defaultdict(float)
+    for frames, groups in _grouped(out.file("can_frames")):
+        lengths, times = _payloads(frames)[1], frames["device_t"].to_numpy()
+        for key, rows in groups.items():
+            seen[key].update(dict(zip(*np.unique(lengths[rows], return_counts=True))))
+            ends[key[0]] = max(ends[key[0]], times[rows].max())
+    messages = _assign(seen, dbcs, settings, out)
+    out.write_parts("can", (decode_frames(frames, groups, messages) for frames, groups in _grouped(out.file("can_frames"))))
+
+    for device, bus in sorted({key[:2] for key in seen}):
+        counts = [(key, size, n) for key in seen if key[:2] == (device, bus) for size, n in seen[key].items()]
+        lost = [(key, n) for key, size, n in counts if key not in messages or size < messages[key].length]
+        total, ids = sum(n for *_, n in counts), len({key for key, _ in lost})
+        out.note(f"{device}: {total} CAN frames on bus {bus}; {sum(n for _, n in lost)} of {ids} ids not decoded")
+    if seen and not dbcs:
+        out.note("no DBC: put the car's .dbc file beside the CAN log and ingest again to decode it")
+    logs = [file._asdict() | {"recording": 0, "start": 0.0, "duration": ends[file.device or ""]} for file in layout.of("can")]
+    return logs + [file._asdict() | {"device": None} for file in layout.of("dbc")]
+
+
+def _frames(layout: Layout) -> Iterator[dict[str, Any]]:
+    for device in dict.fromkeys(file.device for file in layout.of("can")):
+        paths = [layout.root / file.path for file in layout.of("can", device)]
+        firsts = {path: block.time.min() for path in paths if (block := next(read_log(path, 1000), None))}
+        if empty := [path for path in paths if path not in firsts]:
+            raise MdmError(f"{empty[0]}: holds no CAN frames. Copy it again from the logger, or move it away.")
+        dated = {path: first for path, first in firsts.items() if not has_own_zero(path, first)}
+        for path in sorted(paths, key=firsts.__getitem__):
+            zero = min(dated.values()) if path in dated else 0
+            for block in read_log(path):
+                yield {"device_t": block.time - zero, "bus": block.bus, "id": block.id, "data": block.data, "device": device}
+
+
+def _grouped(file: Path) -> Iterator[tuple[pa.Table, dict[Key, np.ndarray]]]:
+    """Stored frames a block at a time, with the rows of each message."""
+    with pq.ParquetFile(file) as stored:
+        for group in range(stored.num_row_groups):
+            frames = stored.read_row_group(group)
+            yield frames, group_frames(frames)
+
+
+def group_frames(frames: pa.Table) -> dict[Key, np.ndarray]:
+    numbered = frames.select(["device", "bus", "id"]).append_column("row", pa.array(np.arange(len(frames))))
+    groups = numbered.group_by(["device", "bus", "id"], use_threads=False).aggregate([("row", "list")])
+    keys = zip(*(groups[name].to_pylist() for name in ("device", "bus", "id")))
+    return {key: rows.values.to_numpy() for key, rows in zip(keys, groups["row_list"])}
+
+
+def _payloads(frames: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Where each frame's payload starts, its length, and all their bytes."""
+    data = frames["data"].combine_chunks()
+    bounds = np.frombuffer(data.buffers()[1], np.int32)[data.offset : data.offset + len(data) + 1]
+    return bounds[:-1], np.diff(bounds), np.frombuffer(data.buffers()[2] or b"", np.uint8)
+
+
+def _assign(seen: dict[Key, Counter[int]], dbcs: dict[str, Dbc], settings: Can, out: Output) -> dict[Key, Any]:
+    """The message that each id stands for on its bus. One id means different things on different buses."""
+    buses = sorted({key[:2] for key in seen})
+    fits = {
+        (path, bus): sum(dbc.messages[key[2]].length in seen[key] for key in seen if key[:2] == bus and key[2] in dbc.messages)
+        for path, dbc in dbcs.items()
+        for bus in buses
+    }
+    by_name = {name.lower(): path for path in dbcs for name in (path, Path(path).name)}
+    for name in (name for names in settings.buses.values() for name in names if name.lower() not in by_name):
+        raise unknown("DBC (can.buses in session.toml)", name, dbcs)
+    messages: dict[Key, Any] = {}
+    for bus in buses:
+        if settings.buses:
+            paths = [by_name[name.lower()] for name in settings.buses.get(bus[1], [])]
+        else:
+            rivals = [other for other in buses if other[0] == bus[0]]
+            paths = [path for path in dbcs if fits[path, bus] == max(1, *(fits[path, other] for other in rivals))]
+            paths.sort(key=lambda path: -fits[path, bus])
+        for key in (key for key in seen if key[:2] == bus):
+            if defined := [dbcs[path].messages[key[2]] for path in paths if key[2] in dbcs[path].messages]:
+                messages[key] = defined[0]
+        if paths:
+            how = "" if settings.buses or len(buses) == len(dbcs) == 1 else ", as the best fit; can.buses overrides that"
+            out.note(f"{bus[0]}: bus {bus[1]} is decoded with {listed(paths).replace(', ', ', else ')}{how}")
+    return messages
+
+
+def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dict[Key, Any]) -> Any:
+    """Rows of `can`, in the frames' order. A frame that is shorter than its message is not that message."""
+    starts, lengths, payload = _payloads(frames)
+    names, sources, values = [], [], []
+    for key in sorted(groups.keys() & messages.keys()):
+        message = messages[key]
+        rows = groups[key][lengths[groups[key]] >= message.length]
+        for signal, carrying, value in decode_signals(message, payload[starts[rows, None] + np.arange(message.length)]):
+            names.append((key[0], key[1], message.name, signal.name, signal.unit or None))
+            sources.append(rows[carrying])
+            values.append(value)
+    if not names:
+        return {}
+    order = np.argsort(source := np.concatenate(sources), kind="stable")
+    signal_of = np.repeat(np.arange(len(names), dtype=np.int32), list(map(len, values)))[order]
+    columns = {"device_t": frames["device_t"].to_numpy()[source[order]], "value": np.concatenate(values)[order]}
+    for column, entries in zip(("device", "bus", "message", "signal", "unit"), zip(*names)):
+        columns[column] = pa.array(entries).take(signal_of)
+    return columns

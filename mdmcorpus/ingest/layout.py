@@ -1,0 +1,125 @@
+"""What is in a raw session folder, and which device each file belongs to."""
+
+import os
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from mdmcorpus.errors import MdmError
+from mdmcorpus.store.raw import fingerprint, frame_pattern, natural
+
+MAX_DEPTH = 8
+KINDS = {
+    "video": r".*\.(mp4|mov|m4v|mkv|avi)",
+    "sound": r".*\.(wav|flac|aiff?|ogg|w64|rf64|mp3)",
+    "can": r".*\.(asc|log|trc)(\.gz)?|.*\.blf",
+    "dbc": r".*\.dbc",
+    "elan": r".*\.eaf",
+    "frames": r"[^0-9]*\*[^0-9]*\.(png|ply|npy)",
+    "timestamps": r".*(time|stamp).*\.(csv|tsv|txt)",
+}
+RECORDED = ("video", "sound", "can", "frames")
+CLUTTER = re.compile(
+    r"[.~$].*|.*\.(lrv|thm|pfsx|bak|sav)|.*\.eaf\.\d+|thumbs\.db|desktop\.ini|__macosx|system volume information"
+    r"|get_started_with_gopro\.url|misc",
+)
+GOPRO = re.compile(r"(?:G[HXP](?P<chapter>\d\d)|GOPR)(?P<recording>\d{4})", re.IGNORECASE)
+
+
+class RawFile(NamedTuple):
+    """A file, or a sequence of numbered frames such as `depth/*.png`."""
+
+    path: str  # relative to the session folder
+    kind: str
+    device: str | None
+
+
+@dataclass
+class Layout:
+    root: Path
+    files: list[RawFile] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
+
+    def of(self, kind: str, device: str | None = None) -> list[RawFile]:
+        return [file for file in self.files if file.kind == kind and device in (None, file.device)]
+
+    def fingerprints(self) -> dict[str, str]:
+        return {file.path: fingerprint(self.root / file.path) for file in self.files}
+
+
+def device_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
+
+
+def scan(root: Path) -> Layout:
+    if not root.is_dir():
+        cause = "is a file" if root.exists() else "does not exist"
+        raise MdmError(f"{root}: {cause}. Name the folder that holds one session's recordings.")
+    layout = Layout(root)
+    if (root.parent / "lab.toml").is_file():
+        layout.files.append(RawFile("../lab.toml", "settings", None))
+    first_chapters: dict[str, str] = {}
+    for parts in _walk(root):
+        path, name = "/".join(parts), parts[-1].lower()
+        kind = next((kind for kind, pattern in KINDS.items() if re.fullmatch(pattern, name)), None)
+        device = parts[0] if len(parts) > 1 else Path(name.removesuffix(".gz")).stem
+        if len(parts) == 1 and (chapter := GOPRO.fullmatch(device)):
+            device = first_chapters.setdefault(chapter["recording"], device)
+        elif len(parts) == 1 and kind in ("frames", "timestamps"):
+            device = "depth"
+        if path.lower() == "session.toml":
+            layout.files.append(RawFile(path, "settings", None))
+        elif kind:
+            layout.files.append(RawFile(path, kind, None if kind == "elan" else device_name(device)))
+        else:
+            layout.unused.append(path)
+    if not any(file.kind in (*RECORDED, "elan") for file in layout.files):
+        raise MdmError(f"{root}: holds no video, sound, depth frames, CAN log or ELAN file. Name a session's folder.")
+    return layout
+
+
+def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+    if len(parts) > MAX_DEPTH:
+        raise MdmError(f"{folder}: is over {MAX_DEPTH} folders deep, or links to itself. Name a session's folder.")
+    names, sequences = [], Counter[str]()
+    for entry in os.scandir(folder):
+        if not CLUTTER.fullmatch(name := entry.name.lower()):
+            if name.endswith((".png", ".ply", ".npy", ".jpg")) and "*" in (pattern := frame_pattern(name)):
+                sequences[pattern] += 1
+            else:
+                names.append(entry.name)
+    yield from ((*parts, pattern) for pattern in sorted(sequences))
+    for name in sorted(names, key=natural):
+        yield from _walk(folder / name, (*parts, name)) if (folder / name).is_dir() else [(*parts, name)]
+
+
+def recordings(layout: Layout, device: str) -> tuple[list[list[RawFile]], list[str]]:
+    """A camera's videos as unbroken recordings, each a list of chapters; and the chapters that are missing."""
+    videos = layout.of("video", device)
+    cameras = {re.sub(r"G[HXP]\d|GOPR|\d{3}GOPRO|[\d\W_]", "", file.path.rsplit(".")[0].upper()) for file in videos}
+    if len(cameras) > 1:
+        raise MdmError(
+            f"{(layout.root / videos[0].path).parent}: holds videos that are not one camera's ({videos[0].path} to "
+            f"{videos[-1].path}). Give each camera its own folder. For a folder of sessions, name each: RAW/*"
+        )
+    chapters: dict[tuple[str, str], dict[int, RawFile]] = defaultdict(dict)
+    for file in videos:
+        path = Path(file.path)
+        name = GOPRO.fullmatch(path.stem)
+        number = int(name["chapter"] or 0) + (path.stem[:2].upper() in ("GO", "GP")) if name else 1
+        if chapters[key := (name["recording"], "") if name else ("", file.path)].setdefault(number, file) != file:
+            raise MdmError(f"{layout.root / file.path}: repeats {chapters[key][number].path}. Move one of them away.")
+    found: list[list[RawFile]] = []
+    missing = []
+    for key in sorted(chapters, key=lambda key: natural("".join(key))):
+        for number, file in sorted(chapters[key].items()):
+            if number - 1 in chapters[key]:
+                found[-1].append(file)
+            else:
+                found.append([file])
+                missing += [f"the chapter before {file.path}"] * (number > 1)
+    return found, missing

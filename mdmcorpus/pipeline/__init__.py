@@ -1,0 +1,1 @@
+"""The only code that decides what runs, and where."""

@@ -1,0 +1,69 @@
+"""Where each session stands, and what to do next."""
+
+from collections.abc import Iterator
+
+from mdmcorpus.errors import MdmError
+from mdmcorpus.pipeline.graph import STEPS
+from mdmcorpus.store.corpus import Corpus, Session
+from mdmcorpus.store.tables import TABLES
+
+ALL_STEPS = ("ingest", *STEPS)
+
+
+def raw_changes(session: Session) -> dict[str, str]:
+    changes = {path: session.raw_change(path) for path in session.fact("ingest", "files")}
+    return {path: change for path, change in changes.items() if change}
+
+
+def states(session: Session) -> dict[str, str]:
+    """Each step as `done`, `skipped`, `problem`, `stale` or `to do`."""
+    found = {}
+    for name in ALL_STEPS:
+        if (record := session.record(name)) is None:
+            found[name] = "to do"
+        elif session.is_stale(name) or (name == "ingest" and "changed" in raw_changes(session).values()):
+            found[name] = "stale"
+        else:
+            found[name] = "problem" if record.problems else "skipped" if record.skipped else "done"
+    return found
+
+
+def next_command(corpus: Corpus, session: Session, found: dict[str, str]) -> str | None:
+    step = next((name for name, state in found.items() if state in ("to do", "stale")), None)
+    if step == "rig" and not session.decision("rig") and not corpus.versions("rig"):
+        return "mdm calibrate RIG (to label), or mdm export --parquet"
+    return session.command(step) if step else None
+
+
+def problems(session: Session) -> Iterator[str]:
+    """What is wrong with a session, as far as its records tell."""
+    if not session.raw.is_dir():
+        yield f"its raw folder {session.raw} is not there. If it moved, run `mdm ingest` on its new place"
+    else:
+        for path, change in raw_changes(session).items():
+            yield f"the raw file {path} is {change}. " + (
+                "Put it back" if change == "missing" else f"Run: {session.command('ingest')}"
+            )
+    for name in ALL_STEPS:
+        if (record := session.record(name)) and not session.is_stale(name):
+            yield from record.problems
+
+
+def validate_corpus(corpus: Corpus, names: list[str] | None, repair: bool) -> Iterator[str]:
+    """Every problem, found by reading every stored byte. A dropped table leaves its step stale, to be run again."""
+    for kind in ("rig", "reference"):
+        for folder in corpus.versions(kind).values():
+            for table in filter(folder.is_damaged, TABLES):
+                yield f"{folder.file(table)}: is damaged. Restore it from a backup, or delete {folder.path}"
+    for session in corpus.sessions(names):
+        try:
+            for table in filter(session.is_damaged, TABLES):
+                if repair and (file := session.file(table)):
+                    file.unlink(missing_ok=True)
+                remedy = session.command(TABLES[table].step) if repair else "mdm validate --repair"
+                yield f"{session.name}: the table {table!r} is damaged. Run: {remedy}"
+            yield from (f"{session.name}: {problem}" for problem in problems(session))
+            if stale := [step for step in ALL_STEPS if session.is_stale(step)]:
+                yield f"{session.name}: out of date: {', '.join(stale)}. Run: {session.command(stale[0])}"
+        except MdmError as error:
+            yield str(error)

@@ -1,0 +1,271 @@
+"""The corpus and its sessions, as users query them."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from mdmcorpus.errors import MdmError, listed, unknown
+from mdmcorpus.store.durable import read_json, write_json
+from mdmcorpus.store.reading import Query, as_pandas
+from mdmcorpus.store.session import SessionStore, locked
+from mdmcorpus.store.steps import FORMAT, StepFolder, check_format
+from mdmcorpus.store.tables import declared
+
+if TYPE_CHECKING:
+    from mdmcorpus.store.streams import Stream
+
+SIGNAL_TABLES = {"can": ["bus", "message", "signal"], "vehicle": ["signal"]}
+
+
+class Session(SessionStore):
+    """One recording session: `corpus["session42"]`."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._streams: dict[tuple[str, str], Stream] = {}
+
+    def align(
+        self, tables: str | Sequence[str], on: str, *, method: str = "nearest", tolerance: float | None = None
+    ) -> pd.DataFrame:
+        """Tables side by side, with a row for each frame of the stream `on`.
+
+        Columns are named `table.column`, `can.signal` and `annotations.tier`. `method` is `nearest`, `previous` or
+        `interpolate` (slerp for rotations). A value is null where its series has no sample within `tolerance`
+        seconds or, to interpolate, where two samples lie further apart than that. The default tolerance follows
+        each series' own rate.
+        """
+        from mdmcorpus.store.align import covering, sample
+
+        if on not in self.devices("video", "depth"):
+            raise unknown(f"camera in {self.name} named", on, self.devices("video", "depth"))
+        frames = self.table("frames", ["frame", "t"], where={"stream": on})
+        at, parts = frames["t"].to_numpy(), [frames]
+        for name in [tables] if isinstance(tables, str) else tables:
+            if not declared(name).times:
+                raise MdmError(f"the table {name!r} has no times, so it cannot be aligned. Read it with table().")
+            for prefix, rows in self._series(name):
+                if "t" in rows:
+                    values = sample(rows, at, method, tolerance)
+                else:
+                    values = rows.drop(columns=["start", "end"]).reset_index(drop=True).reindex(covering(rows, at))
+                names = {column: prefix if column == "value" else f"{prefix}.{column}" for column in values}
+                parts.append(values.rename(columns=names).reset_index(drop=True))
+        return pd.concat(parts, axis=1)
+
+    def _series(self, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
+        """A table as series that each have one value at a time."""
+        table = declared(name)
+        if name in SIGNAL_TABLES:
+            keys = SIGNAL_TABLES[name]
+            groups = dict(iter(self.table(name, [*keys, "t", "value"]).groupby(keys)))
+            for key, rows in groups.items():
+                # The shortest name that is unique: the signal, else with its message, else with its bus too.
+                tail = next(key[-n:] for n in (1, 2, 3) if sum(other[-n:] == key[-n:] for other in groups) == 1)
+                yield ".".join(map(str, [name, *tail])), rows[["t", "value"]]
+        elif name == "annotations":
+            for tier, rows in self.table(name, ["tier", "start", "end", "value"]).groupby("tier"):
+                yield f"{name}.{tier}", rows.drop(columns="tier")
+        else:
+            groups = dict(iter(self.table(name, [column.name for column in table.declared]).groupby(table.clock)))
+            for device, rows in (groups or {"": as_pandas(table.schema.empty_table())}).items():
+                unwanted = [column for column in rows if column == table.clock or column.startswith("device_")]
+                yield name if len(groups) < 2 else f"{name}.{device}", rows.drop(columns=unwanted)
+
+    def select(self, name: str, during: Mapping[str, Any], columns: Sequence[str] | None = None) -> pd.DataFrame:
+        """A table's rows inside annotations: `select("head_pose", {"Activity": "driving*", "Gaze_markers": 14})`.
+
+        A row must lie in every named tier. Tiers and values match in any letter case; a value may be a list, or
+        hold the wildcards `*` and `?`.
+        """
+        _check_tiers(self.table("annotations", ["tier"]), during)
+        return self._selected(name, during, columns)
+
+    def _selected(self, name: str, during: Mapping[str, Any], columns: Sequence[str] | None) -> pd.DataFrame:
+        from mdmcorpus.store.align import inside
+
+        if not (times := declared(name).times):
+            raise MdmError(f"the table {name!r} has no times to select by. Read it with table().")
+        mask = inside(self.table("annotations"), self.table(name, times[:1])[times[0]].to_numpy(), during)
+        return self.table(name, columns)[mask].reset_index(drop=True)
+
+    def frame_at(self, stream: str, t: float) -> int:
+        """The frame of a stream that is nearest to a session time."""
+        frames = self._stream(stream)
+        distance = np.abs(frames.times - self.clock(stream).to_device(t))
+        if not distance.min() <= frames.period:
+            raise MdmError(f"{self.name}: {stream!r} has no frame at {t} s, or is not aligned. See table('frames').")
+        return int(distance.argmin())
+
+    def image(self, stream: str, frame: int | None = None, *, t: float | None = None) -> np.ndarray:
+        """A video frame as (rows, columns, 3) RGB, or a depth camera's picture as (rows, columns) grey."""
+        picture = self._stream(stream).picture(frame := self._frame(stream, frame, t))
+        if picture is None:
+            raise MdmError(f"{self.name}: frame {frame} of {stream!r} is damaged or has no picture. Use another.")
+        return picture
+
+    def depth(self, stream: str, frame: int | None = None, *, t: float | None = None) -> np.ndarray:
+        """A depth frame's z as (rows, columns) metres, NaN where there is no return."""
+        return self._depth_frame(stream, frame, t).z
+
+    def points(self, stream: str, frame: int | None = None, *, t: float | None = None) -> np.ndarray:
+        """A depth frame's (n, 3) points in the camera's frame. Depth pictures need the rig's lens."""
+        depth = self._depth_frame(stream, frame, t)
+        xyz = self.rig.lens(stream, depth.z.shape).points(depth.z) if depth.xyz is None else depth.xyz
+        return xyz[np.isfinite(depth.z)]
+
+    def sound(self, stream: str, start: float, end: float) -> tuple[np.ndarray, int]:
+        """A span of session time as float32 (samples, channels), NaN where nothing was recorded, and their rate."""
+        from mdmcorpus.store.streams import read_sound, sound_files
+
+        if stream not in self.devices("sound"):
+            raise unknown(f"device with sound in {self.name} named", stream, self.devices("sound"))
+        first, last = self.clock(stream).to_device(np.array([start, end], dtype=float))
+        if not abs((last - first) - (end - start)) < 0.01 + 1e-3 * (end - start):
+            raise MdmError(f"{self.name}: {stream!r} has no unbroken clock from {start} to {end} s. See its clocks.")
+        return read_sound(sound_files(self, stream), first, last)
+
+    def _stream(self, name: str) -> "Stream":
+        from mdmcorpus.store.streams import open_stream
+
+        record = self.record("ingest")
+        if (key := (name, record.folder if record else "")) not in self._streams:
+            self._streams[key] = open_stream(self, name)
+        return self._streams[key]
+
+    def _frame(self, stream: str, frame: int | None, t: float | None) -> int:
+        if frame is None and t is not None:
+            return self.frame_at(stream, t)
+        if frame is None or t is not None:
+            raise MdmError("give either a frame or a time t.")
+        if not 0 <= frame < (count := len(self._stream(stream))):
+            raise MdmError(f"{self.name}: {stream!r} has no frame {frame}. Its frames are 0 to {count - 1}.")
+        return int(frame)
+
+    def _depth_frame(self, stream: str, frame: int | None, t: float | None) -> Any:
+        if stream not in self.devices("depth"):
+            raise unknown(f"depth camera in {self.name} named", stream, self.devices("depth"))
+        frames: Any = self._stream(stream)
+        return frames.depth(self._frame(stream, frame, t))
+
+
+def _check_tiers(annotations: pd.DataFrame, during: Mapping[str, Any]) -> None:
+    from mdmcorpus.store.align import tier
+
+    for name in during:
+        if tier(annotations, name).empty:
+            raise unknown("annotated tier", name, annotations["tier"].unique())
+
+
+def with_session(rows: pa.Table, name: str) -> pa.Table:
+    return rows.add_column(0, "session", pa.repeat(pa.scalar(name), len(rows)))
+
+
+class Corpus(Mapping[str, Session]):
+    """Sessions by name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self._sessions: dict[str, Session] = {}
+        if (marker := read_json(self.path / "corpus.json")) is not None:
+            check_format(self.path, marker.get("format"))
+
+    def __repr__(self) -> str:
+        return f"<corpus {self.path} of {len(self)} sessions>"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(record.parent.name for record in self.path.glob("sessions/*/ingest.json")))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in iter(self)
+
+    def __getitem__(self, name: str) -> Session:
+        if name not in self:
+            raise UnknownSession(str(unknown("session", name, self)))
+        return self.folder_for(name)
+
+    def table(
+        self,
+        name: str,
+        columns: Sequence[str] | None = None,
+        *,
+        sessions: str | Sequence[str] | None = None,
+        start: float | None = None,
+        end: float | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """`Session.table` for all sessions, or those named, with a `session` column."""
+        columns = columns and [column for column in columns if column != "session"]
+        query = Query(declared(name), columns, start, end, where or {})
+        with ThreadPoolExecutor() as pool:
+            parts = pool.map(lambda one: with_session(one.read(query), one.name), self._having(name, sessions))
+            return as_pandas(pa.concat_tables([with_session(query.schema.empty_table(), ""), *parts]))
+
+    def select(
+        self,
+        name: str,
+        during: Mapping[str, Any],
+        columns: Sequence[str] | None = None,
+        *,
+        sessions: str | Sequence[str] | None = None,
+    ) -> pd.DataFrame:
+        """`Session.select` for all sessions, or those named, with a `session` column."""
+        _check_tiers(self.table("annotations", ["tier"]), during)
+        parts = {one.name: one._selected(name, during, columns) for one in self._having(name, sessions)}
+        return pd.concat(parts, names=["session", None]).reset_index(0).reset_index(drop=True)
+
+    def _having(self, table: str, names: str | Sequence[str] | None) -> list[Session]:
+        if names is not None:
+            return [self[name] for name in ([names] if isinstance(names, str) else names)]
+        sessions = self.sessions()
+        ready = [session for session in sessions if session.record(declared(table).step)]
+        if ready and len(ready) < len(sessions):
+            lacking = listed(session.name for session in sessions if session not in ready)
+            warnings.warn(f"{table!r} has not been made yet for {lacking}. See `mdm status`.", stacklevel=3)
+        return ready or sessions
+
+    def sessions(self, names: Sequence[str] | None = None) -> list[Session]:
+        """The sessions with these names; all when there are none."""
+        return [self[name] for name in dict.fromkeys(names)] if names else [self.folder_for(name) for name in self]
+
+    def folder_for(self, name: str) -> Session:
+        """A session's place, whether or not it has been ingested."""
+        return self._sessions.setdefault(name, Session(self.path / "sessions" / name))
+
+    def create(self) -> None:
+        if not (self.path / "corpus.json").exists():
+            write_json(self.path / "corpus.json", {"format": FORMAT})
+
+    def lock(self, part: Session | str) -> Any:
+        """Only one command at a time may write a session, the rigs or the reference faces."""
+        name = part if isinstance(part, str) else f"session {part.name}"
+        return locked(self.path / "locks" / f"{name}.lock", name)
+
+    def versions(self, kind: str) -> dict[int, StepFolder]:
+        """The corpus's `rig` or `reference` folders by number. Each is written once, and never changed."""
+        folders = (record.parent for record in self.path.glob(f"{kind}s/*/{kind}.json"))
+        return dict(sorted((int(path.name), StepFolder(path)) for path in folders if path.name.isdecimal()))
+
+    def next_version(self, kind: str) -> StepFolder:
+        return StepFolder(self.path / f"{kind}s" / str(max(self.versions(kind), default=0) + 1))
+
+
+class UnknownSession(MdmError, KeyError):
+    __str__ = MdmError.__str__
+
+
+def open_corpus(path: str | os.PathLike[str] | None = None) -> Corpus:
+    """Open the corpus in a folder: by default the one that `MDM_CORPUS` names, else `./corpus`."""
+    folder = Path(path or os.environ.get("MDM_CORPUS") or "corpus").expanduser()
+    if not (folder / "corpus.json").is_file():
+        raise MdmError(f"{folder}: is not a corpus. Name the right folder, or start one with: mdm ingest RAW")
+    return Corpus(folder)

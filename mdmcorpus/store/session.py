@@ -1,0 +1,175 @@
+"""One session's folder: its steps, tables, clocks and settings."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from mdmcorpus.errors import MdmError
+from mdmcorpus.store import raw
+from mdmcorpus.store.clocks import UNALIGNED, Clock, Stretch
+from mdmcorpus.store.reading import Query, as_pandas
+from mdmcorpus.store.settings import SessionSettings
+from mdmcorpus.store.steps import StepFolder
+from mdmcorpus.store.tables import TABLES, declared
+
+if TYPE_CHECKING:
+    from mdmcorpus.store.rig import Rig
+
+
+@contextmanager
+def locked(path: Path, what: str) -> Iterator[None]:
+    """Hold a lock file, waiting for another command to let go of it. The system frees a killed holder's lock."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        print(f"{what}: waiting for another mdm command to finish with it", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def command_for(step: str) -> str:
+    return step if step in ("ingest", "sync") else "label"
+
+
+def quoted(word: object) -> str:
+    """A word as it must be typed in a suggested command."""
+    text = str(word)
+    return text if all(c.isalnum() or c in "_-+=.,:/@" for c in text) else "'" + text.replace("'", "'\"'\"'") + "'"
+
+
+@dataclass(eq=False)
+class Recording:
+    """An unbroken run of one device, from device time `start` to `end`."""
+
+    device: str
+    number: int
+    start: float
+    end: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.number + 1}" if self.number else self.device
+
+
+class SessionStore(StepFolder):
+    """What the steps read."""
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    def __repr__(self) -> str:
+        return f"<session {self.name}>"
+
+    def table(
+        self,
+        name: str,
+        columns: Sequence[str] | None = None,
+        *,
+        start: float | None = None,
+        end: float | None = None,
+        where: Mapping[str, Any] | None = None,
+    ) -> pd.DataFrame:
+        """A table, or the part of it that is asked for.
+
+        `start` and `end` keep the rows in, or overlapping, that span of session time. `where` keeps those whose
+        columns have the given value, or one of the given values. A table that is out of date is never served.
+        """
+        return as_pandas(self.read(Query(declared(name), columns, start, end, where or {})))
+
+    def read(self, query: Query) -> pa.Table:
+        name = query.table.name
+        self.require(name)
+        if name == "clocks":
+            return query.read_rows([stretch._asdict() for clock in self.clocks().values() for stretch in clock.stretches])
+        return query.read(self.file(name), self.clocks() if query.times else {})
+
+    def batches(self, name: str) -> Iterator[pa.Table]:
+        """A whole table, a part at a time."""
+        query = Query(declared(name))
+        if name == "clocks":
+            return iter([self.read(query)])
+        self.require(name)
+        return query.batches(self.file(name), self.clocks())
+
+    def require(self, table: str) -> None:
+        step = TABLES[table].step
+        if not self.is_current(step):
+            state = "is out of date" if self.record(step) else "has not been made yet"
+            raise MdmError(f"{self.name}: the table {table!r} {state}. Run: {self.command(step)}")
+
+    def command(self, step: str) -> str:
+        """The command that brings a step up to date."""
+        return f"mdm {command_for(step)} {quoted(self.raw if step == 'ingest' else self.name)}"
+
+    def clocks(self, refined: bool = True) -> dict[str, Clock]:
+        """Each device's clock, as well as it is known now. Before sync, that is only the session's own."""
+        stretches = [Stretch(device, 0, 0, 1, "reference") for device in [self.fact("ingest", "clock")] if device]
+        if stretches and self.fact("ingest", "restarted") is not None:
+            stretches.append(Stretch(stretches[0].device, self.fact("ingest", "restarted")))
+        for name in ("clocks", "depth_clocks") if refined else ("clocks",):
+            if self.is_current(TABLES[name].step):
+                rows = Query(TABLES[name]).read(self.file(name), {}).to_pylist()
+                better = [Stretch(**{key: value for key, value in row.items() if value is not None}) for row in rows]
+                stretches = [old for old in stretches if all(old.device != new.device for new in better)] + better
+        devices = sorted({stretch.device for stretch in stretches})
+        return {device: Clock(stretch for stretch in stretches if stretch.device == device) for device in devices}
+
+    def clock(self, device: str, refined: bool = True) -> Clock:
+        return self.clocks(refined).get(device, UNALIGNED)
+
+    @property
+    def settings(self) -> SessionSettings:
+        return SessionSettings.model_validate(self.fact("ingest", "settings") or {})
+
+    @property
+    def rig(self) -> "Rig":
+        from mdmcorpus.store.rig import Rig
+
+        if not self.fact("rig", "settings"):
+            raise MdmError(f"{self.name}: has no rig yet. Run `mdm calibrate RIG`, then: {self.command('rig')}")
+        return Rig(self)
+
+    @property
+    def raw(self) -> Path:
+        """The folder that the session was ingested from."""
+        return Path(self.fact("ingest", "raw"))
+
+    def devices(self, *kinds: str) -> list[str]:
+        """The devices that have files of any of these kinds; all devices when none is given."""
+        found = self.fact("ingest", "devices") or {}
+        return [device for device, own in found.items() if not kinds or set(own) & set(kinds)]
+
+    def recordings(self) -> list[Recording]:
+        files = self.table("files").dropna(subset="recording")
+        return [
+            Recording(device, int(number), rows["start"].min(), (rows["start"] + rows["duration"]).max())
+            for (device, number), rows in files.groupby(["device", "recording"])
+        ]
+
+    def raw_change(self, path: str) -> str | None:
+        """`missing` or `changed`, if a raw file is no longer what was ingested."""
+        stamp, fingerprint = self.fact("ingest", "files")[path]
+        now = raw.stamp(self.raw / path)
+        if now is None:
+            return "missing"
+        return "changed" if now != stamp and raw.fingerprint(self.raw / path) != fingerprint else None
+
+    def raw_file(self, path: str) -> Path:
+        """A raw file, checked to be the one that was ingested."""
+        if change := self.raw_change(path):
+            remedy = "If the raw data moved, run `mdm ingest` on its new folder." if change == "missing" else ""
+            raise MdmError(f"{self.raw / path}: is {change}. {remedy or 'Run: ' + self.command('ingest')}")
+        return self.raw / path

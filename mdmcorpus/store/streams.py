@@ -1,0 +1,165 @@
+"""A session's raw pictures, depth and sound, reached by frame or device time across their files."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mdmcorpus.errors import MdmError, unknown
+from mdmcorpus.formats import video
+from mdmcorpus.formats.audio import sound_blocks
+from mdmcorpus.formats.depth import DepthFrame, read_depth
+from mdmcorpus.formats.image import as_8_bit, read_grey
+from mdmcorpus.store.raw import frame_names
+from mdmcorpus.store.session import SessionStore
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Frames of one video file. It holds all that a worker needs to decode them."""
+
+    path: Path
+    frames: np.ndarray
+    pts: np.ndarray
+    times: np.ndarray
+
+    def decode(self, threads: int = 1) -> Iterator[Any]:
+        return video.decode(self.path, self.pts, threads)
+
+
+class Stream:
+    """One device's frames."""
+
+    def __init__(self, session: SessionStore, name: str) -> None:
+        self.session, self.name = session, name
+        self.files = session.table("files", where={"device": name})
+        self.index = session.table("frames", ["device_t", "pts", "keyframe"], where={"stream": name})
+        self.times = self.index["device_t"].to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def period(self) -> float:
+        return float(np.median(np.diff(self.times))) if len(self) > 1 else 0.0
+
+    @property
+    def end(self) -> float:
+        return float(self.times[-1] + self.period)
+
+    def greys(self, frames: Sequence[int] | np.ndarray) -> Iterator[np.ndarray | None]:
+        """8-bit pictures of ascending frames; None for one that has no picture."""
+        raise NotImplementedError
+
+    def picture(self, frame: int) -> np.ndarray | None:
+        return next(self.greys([frame]))
+
+
+class VideoStream(Stream):
+    @cached_property
+    def keyframes(self) -> np.ndarray:
+        return np.flatnonzero(self.index["keyframe"].to_numpy(bool))
+
+    @cached_property
+    def _chapters(self) -> pd.DataFrame:
+        return self.files[self.files["kind"] == "video"]
+
+    def clips(self, frames: Sequence[int] | np.ndarray, length: int | None = None) -> list[Clip]:
+        """Ascending frames, cut at each file's end and, given a length, at the first keyframe after that many."""
+        frames, firsts = np.asarray(frames, dtype=int), self._chapters["first_frame"].to_numpy(int)
+        cuts = set(np.searchsorted(frames, firsts))
+        if length:
+            last = 0
+            for position in np.unique(np.searchsorted(frames, self.keyframes)):
+                if position in cuts or position - last >= length:
+                    cuts.add(last := position)
+        pts, paths, clips = self.index["pts"].to_numpy(), {}, []
+        for part in np.split(frames, sorted(cuts)):
+            if len(part):
+                chapter = np.searchsorted(firsts, part[0], side="right") - 1
+                if chapter not in paths:
+                    paths[chapter] = self.session.raw_file(self._chapters["path"].iloc[chapter])
+                clips.append(Clip(paths[chapter], part, pts[part].astype(np.int64), self.times[part]))
+        return clips
+
+    def greys(self, frames: Sequence[int] | np.ndarray) -> Iterator[np.ndarray | None]:
+        for clip in self.clips(frames):
+            yield from (None if frame is None else video.luma(frame) for frame in clip.decode())
+
+    def picture(self, frame: int) -> np.ndarray | None:
+        [decoded] = self.clips([frame])[0].decode(threads=0)
+        return None if decoded is None else video.rgb(decoded)
+
+
+class DepthStream(Stream):
+    def __init__(self, session: SessionStore, name: str) -> None:
+        super().__init__(session, name)
+        self._folders = {}
+        for kind, path in zip(self.files["kind"], self.files["path"]):
+            if kind in ("depth", "grey"):
+                pattern = session.raw_file(path)
+                self._folders[kind] = pattern.parent, frame_names(pattern)
+
+    def _file(self, kind: str, frame: int) -> Path:
+        folder, names = self._folders[kind]
+        return folder / names[frame]
+
+    def depth(self, frame: int) -> DepthFrame:
+        return read_depth(self._file("depth", frame))
+
+    def greys(self, frames: Sequence[int] | np.ndarray) -> Iterator[np.ndarray | None]:
+        for frame in frames:
+            if "grey" in self._folders:
+                yield read_grey(self._file("grey", frame))
+            else:
+                grey = self.depth(frame).grey
+                yield None if grey is None else as_8_bit(grey)
+
+
+def open_stream(session: SessionStore, name: str) -> Stream:
+    if name not in session.devices("video", "depth"):
+        raise unknown(f"camera in {session.name} named", name, session.devices("video", "depth"))
+    return (VideoStream if name in session.devices("video") else DepthStream)(session, name)
+
+
+@dataclass(frozen=True)
+class SoundFile:
+    path: Path
+    start: float
+    duration: float
+    sample_rate: int
+    channels: int
+    first_channel: int
+    recording: int
+
+
+def sound_files(session: SessionStore, device: str) -> list[SoundFile]:
+    """A device's files with sound. A video's chapters follow each other; sound files play side by side."""
+    files = session.table("files", where={"device": device})
+    return [
+        SoundFile(session.raw_file(row.path), row.start, row.duration, int(row.sample_rate), int(row.channels),
+                  int(row.first_channel), int(row.recording))
+        for row in files[files["channels"] > 0].itertuples()
+    ]  # fmt: skip
+
+
+def read_sound(files: list[SoundFile], start: float, end: float) -> tuple[np.ndarray, int]:
+    """(samples, channels) of a span of device time, NaN where nothing was recorded, and their rate."""
+    if len(rates := {file.sample_rate for file in files}) > 1:
+        raise MdmError(f"{files[0].path.parent}: its files have several sample rates. Give each rate its own folder.")
+    [rate] = rates
+    first, length = round(start * rate), max(0, round((end - start) * rate))
+    samples = np.full((length, max(file.first_channel + file.channels for file in files)), np.nan, np.float32)
+    for file in files:
+        zero = round(file.start * rate) - first
+        position, stop = max(0, zero), min(length, zero + round(file.duration * rate))
+        for block in sound_blocks(file.path, position - zero) if position < stop else ():
+            block = block[: stop - position]
+            samples[position : position + len(block), file.first_channel : file.first_channel + file.channels] = block
+            if (position := position + len(block)) >= stop:
+                break
+    return samples, rate
