@@ -10,7 +10,6 @@ import numpy as np
 
 from mdmcorpus.errors import MdmError, reading
 
-SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".avi"}
 PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 REMEDY = "Copy it again from the camera. If the camera died while recording, let it repair the file first."
 

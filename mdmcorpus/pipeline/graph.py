@@ -30,7 +30,7 @@ def _step(name: str, function: str, inputs: str) -> tuple[str, Step]:
 STEPS = dict([
     _step("sync", "sync.step:sync", "ingest.recordings ingest.clock ingest.claps elan_links decisions.claps"),
     _step("rig", "label.adopt:adopt_rig", "decisions.rig"),
-    _step("cap_model", "label.cap:model_cap", "rig.cap ingest.recordings.{cap}"),
+    _step("cap_model", "label.cap:model_cap", "rig.cap rig_tags ingest.recordings.{cap}"),
     _step("cap", "label.cap:track_cap", "rig.cap cap_model ingest.recordings.{cap}"),
     _step("cameras", "label.cameras:place_cameras", "rig.settings rig_tags ingest.recordings"),
     _step("face", "label.face:fit_face", "rig.settings cap_pose cameras clocks sync.hand_times ingest.recordings"),

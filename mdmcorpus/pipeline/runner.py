@@ -99,9 +99,10 @@ class Runner:
 
     def calibrate(self, folder: Path) -> int:
         """The number of the rig that a folder makes. A folder that was calibrated before is not calibrated again."""
-        from mdmcorpus.store.rig import rig_source
+        from mdmcorpus.store.rig import RigFolder
 
-        source = rig_source(folder)
+        prepared = RigFolder(folder)
+        source = prepared.source
         self.corpus.create()
         with self.corpus.lock("rig"):
             for number, rig in reversed(self.corpus.versions("rig").items()):
@@ -113,7 +114,7 @@ class Runner:
             rig = self.corpus.next_version("rig")
             with rig.writing("rig", {}) as out:
                 out.facts.update(source=source, number=int(rig.path.name))
-                calibrate(folder, out, self.pool)
+                calibrate(prepared, out, self.pool)
         self._report(None, f"{folder}: calibrated as rig {rig.path.name}", out.record)
         return int(rig.path.name)
 

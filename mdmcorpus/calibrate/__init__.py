@@ -1,0 +1,1 @@
+"""From a rig folder to the cap's model and the cabin's map."""

@@ -1,0 +1,187 @@
+"""Finding a rigid set of tags in one picture: with the detector, or from a pose that is nearly right."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from mdmcorpus.geometry.lens import Lens
+from mdmcorpus.geometry.pose import pose_of
+from mdmcorpus.geometry.squares import body_pose, corners_of, moved, square_poses
+from mdmcorpus.tags import edges as e
+from mdmcorpus.tags.detect import detect
+from mdmcorpus.tags.family import tag_edges
+
+STILL = np.zeros(6)
+FEWEST_EDGES = 16  # that a tag must show to be used
+PROOF = 18  # edges of the codes that must agree; on a wrong tag, as many are reversed as agree
+CLOSE = 0.4  # of half a cell: an edge this near the model agrees with it
+CLEARLY_BETTER = 12  # in log likelihood
+
+
+@dataclass(frozen=True)
+class TagSet:
+    """Tags that move as one body."""
+
+    family: str
+    tags: np.ndarray
+    sizes: np.ndarray
+    body_from_tag: np.ndarray  # (n, 4, 4)
+    position_sd: np.ndarray
+
+    @classmethod
+    def from_rows(cls, family: str, rows: Any) -> "TagSet":
+        sizes, sd = (np.array(rows[name], dtype=float) for name in ("size", "position_sd"))
+        return cls(family, rows["tag"].to_numpy(), sizes, pose_of(rows).as_matrix(), np.nan_to_num(sd))
+
+    @cached_property
+    def corners(self) -> np.ndarray:
+        return corners_of(self.body_from_tag, self.sizes)
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Rows of: the tag's position here; the point; half a cell to white; half a cell along; the tag's normal;
+        and the last three columns of `tag_edges`."""
+        parts = []
+        for index, (tag, size, pose) in enumerate(zip(self.tags, self.sizes, self.body_from_tag)):
+            own, axes = tag_edges(self.family, int(tag)), size * pose[:3, :2].T
+            vectors = own[:, :2] @ axes + pose[:3, 3], own[:, 2:4] @ axes, own[:, [3, 2]] @ axes
+            parts.append(np.column_stack([np.full(len(own), index), *vectors, np.tile(pose[:3, 2], (len(own), 1)), own[:, 4:]]))
+        return np.concatenate(parts)
+
+    @cached_property
+    def proof(self) -> float:
+        """A family with short codes has fewer edges than `PROOF` to offer: then nearly all of one tag's must agree."""
+        return min(PROOF, 0.9 * np.median(np.bincount(self.edges[:, 0].astype(int), self.edges[:, 15])))
+
+
+@dataclass
+class Fit:
+    """`camera_from_body`, and the measurements that it rests on."""
+
+    pose: np.ndarray
+    edges: np.ndarray
+    state: np.ndarray
+    velocity: np.ndarray  # that the edges were corrected for
+    covariance: np.ndarray = field(init=False)
+    residuals: np.ndarray = field(init=False)
+    ambiguous: bool = False  # whether the mirrored pose fits about as well
+
+    @property
+    def tags(self) -> np.ndarray:
+        """Positions in the tag set."""
+        return np.flatnonzero(np.bincount(self.edges[:, e.TAG].astype(int)))
+
+    @property
+    def rotation_sd(self) -> float:
+        return math.degrees(math.sqrt(abs(self.covariance[:3, :3].trace())))
+
+    @property
+    def position_sd(self) -> float:
+        return math.sqrt(abs(self.covariance[3:, 3:].trace()))
+
+    @property
+    def error(self) -> float:
+        """RMS in pixels, over the edges that agree."""
+        close = self.residuals[np.abs(self.residuals) < CLOSE * self.edges[:, e.HALF]]
+        return math.sqrt(close @ close / max(len(close), 1))
+
+
+@dataclass(frozen=True)
+class Tracker:
+    body: TagSet
+    lens: Lens
+
+    def find(self, image: np.ndarray, decimation: int) -> Fit | None:
+        """Search the whole picture with the detector."""
+        found = detect(image, self.body.family, decimation)
+        seen = [index for index, tag in enumerate(self.body.tags) if tag in found]
+        if not seen:
+            return None
+        rays, sizes = self.lens.rays(np.array([found[self.body.tags[index]] for index in seen])), self.body.sizes[seen]
+        singles = np.array([square_poses(own, size) for own, size in zip(rays, sizes)])
+        return self.refine(image, body_pose(rays, singles, self.body.body_from_tag[seen], sizes))
+
+    def follow(self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL) -> Fit | None:
+        """`refine`; and if the body is further than half a cell from where it was expected, a search around there."""
+        if (fit := self.refine(image, pose, velocity)) is not None:
+            return fit
+        edges, halves = self._expected(pose, velocity, every=3)
+        if not len(edges):
+            return None
+        shift = e.best_shift(image, edges, halves, np.median(np.hypot(halves[:, 0], halves[:, 1])), 7)
+        centre = moved(pose, edges[:, e.X : e.Z + 1]).mean(0)
+        shifted = pose.copy()
+        shifted[:3, 3] += self.lens.rays(self.lens.project(centre) + shift) * centre[2] - centre
+        return self.refine(image, shifted, velocity) if any(shift) else None
+
+    def refine(self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL) -> Fit | None:
+        """The pose near this one that fits the picture. None unless it settles, and the tags' codes bear it out."""
+        fit = Fit(pose.copy(), np.empty(0), np.zeros((len(self.body.tags), e.STATE)), velocity)
+        for attempt in range(6):
+            fine = attempt > 0
+            edges, halves = self._expected(fit.pose, velocity, every=1 if fine else 3)
+            expected = edges[:, e.U : e.V + 1].copy()
+            e.find_edges(image, edges, halves, fine)
+            tags, found = edges[:, e.TAG].astype(int), edges[:, e.FOUND] > 0
+            count, reverse = (np.bincount(tags, mask, len(fit.state)) for mask in (found, edges[:, e.FOUND] < 0))
+            usable = (count >= FEWEST_EDGES / (1 if fine else 3)) & (reverse <= count * (0.1 if attempt > 1 else 0.3))
+            if not usable.any():
+                return None
+            used = found & usable[tags]
+            fit.edges, half = edges[used], edges[used, e.HALF].mean()
+            if attempt < 2:
+                fit.state[:, e.NOISE] = half * (0.08 if fine else 0.3)
+            self.solve(fit, rounds=3)
+            close = np.abs(fit.residuals) < CLOSE * fit.edges[:, e.HALF]
+            travel = ((fit.edges[:, e.U : e.V + 1] - expected[used]) * fit.edges[:, e.NU : e.NV + 1]).sum(1) - fit.residuals
+            settled = np.abs(travel).mean() < 0.1 * half + np.abs(fit.state[usable, :2]).mean()
+            if fine and settled and (reverse[usable] <= 0.1 * count[usable]).all():
+                against = edges[usable[tags] & (edges[:, e.FOUND] < 0), e.CODED].sum()
+                proven = fit.edges[close, e.CODED].sum() - 3 * against >= self.body.proof and close.mean() > 0.7
+                return self._unflipped(fit) if proven else None
+        return None
+
+    def solve(self, fit: Fit, rounds: int) -> Fit:
+        fit.residuals = np.empty(len(fit.edges))
+        fit.covariance = e.solve(fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state, fit.residuals)
+        return fit
+
+    def with_velocity(self, fit: Fit, velocity: np.ndarray) -> Fit:
+        """The same fit, corrected for the rolling shutter with a better velocity."""
+        e.unroll(fit.edges, fit.pose, velocity - fit.velocity)
+        fit.velocity = velocity
+        return self.solve(fit, rounds=2)
+
+    def _expected(self, pose: np.ndarray, velocity: np.ndarray, every: int) -> tuple[np.ndarray, np.ndarray]:
+        model = self.body.edges
+        edges, halves = np.empty((len(model), e.FIELDS)), np.empty((len(model), 4))
+        count = e.expect(model, self.lens.packed, pose, velocity, every, edges, halves)
+        return edges[:count], halves[:count]
+
+    def _unflipped(self, fit: Fit) -> Fit:
+        """Tags that lie nearly in one plane look much the same tilted either way from the line of sight. Try both."""
+        own = self.body.body_from_tag[fit.tags]
+        normal = own[:, :3, 2].mean(0)
+        if len(own) > 2 and normal @ normal < 0.97:
+            return fit
+        centre = fit.pose[:3, :3] @ own[:, :3, 3].mean(0) + fit.pose[:3, 3]
+        axis = np.cross(fit.pose[:3, :3] @ normal, -centre) / (np.linalg.norm(centre) * np.linalg.norm(normal))
+        sine = np.linalg.norm(axis) + 1e-12
+        turn = cv2.Rodrigues(axis / sine * 2 * math.asin(min(sine, 1)))[0]
+        pose = fit.pose.copy()
+        pose[:3, :3], pose[:3, 3] = turn @ pose[:3, :3], turn @ (pose[:3, 3] - centre) + centre
+        other = Fit(pose, fit.edges, fit.state.copy(), fit.velocity)
+        other.state[:, e.NOISE] *= 2
+        self.solve(fit, rounds=3), self.solve(other, rounds=8)
+        apart = math.degrees(np.linalg.norm(cv2.Rodrigues(other.pose[:3, :3] @ fit.pose[:3, :3].T)[0]))
+        if not apart > 2 * fit.rotation_sd:
+            return fit
+        noise = np.median(np.abs(fit.residuals)) + e.LEAST_NOISE
+        costs = [2.5 * np.log1p((one.residuals / (3 * noise)) ** 2).sum() for one in (fit, other)]
+        better = fit if costs[0] <= costs[1] else other
+        better.ambiguous = abs(costs[0] - costs[1]) < CLEARLY_BETTER
+        return better
