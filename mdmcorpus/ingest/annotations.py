@@ -1,11 +1,13 @@
-"""ELAN files, brought onto the clock of the media that they link."""
+"""What annotators made: ELAN files, on the clock of the media that they link, and road targets' pixels."""
 
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from mdmcorpus.formats.elan import Annotation, Media, read_eaf
+from mdmcorpus.formats.table import read_columns
 from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.store.steps import Output
 
@@ -46,3 +48,19 @@ def _linked(media: Media, recorded: list[dict[str, Any]]) -> dict[str, Any] | No
     if len(alike) == 1:
         return alike[0]
     return next((row for row in recorded if row["device"] == PurePosixPath(parts[0]).stem), None)
+
+
+def ingest_road_pixels(layout: Layout, out: Output) -> None:
+    tables = []
+    for file in layout.of("pixels"):
+        sheet, columns = read_columns(layout.root / file.path, {"frame": "frame", "u": "[ux](px)?", "v": "[vy](px)?"})
+        rows = {name: sheet.numbers(column) for name, column in columns.items()}
+        if (bad := ~(np.min(list(rows.values()), axis=0) >= 0) | (rows["frame"] % 1 != 0)).any():
+            raise sheet.fault(int(bad.argmax()), "a whole frame number, u and v are all needed, and none below 0")
+        if (distance := sheet.find("distancem?")) is not None:
+            rows["distance"] = sheet.numbers(distance)
+            if (bad := rows["distance"] <= 0).any():
+                raise sheet.fault(int(bad.argmax()), "a distance must be above 0 metres, or empty")
+        tables.append(rows)
+        out.note(f"{file.path}: {len(sheet.rows)} pixels of road targets")
+    out.write_parts("road_pixels", tables)

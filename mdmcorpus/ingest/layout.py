@@ -20,6 +20,7 @@ KINDS = {
     "dbc": r".*\.dbc",
     "elan": r".*\.eaf",
     "frames": r"[^0-9]*\*[^0-9]*\.(png|ply|npy)",
+    "pixels": r"road[ _-]?targets\.(csv|tsv|txt)",
     "timestamps": r".*(time|stamp).*\.(csv|tsv|txt)",
 }
 RECORDED = ("video", "sound", "can", "frames")
@@ -74,7 +75,7 @@ def scan(root: Path) -> Layout:
         if path.lower() == "session.toml":
             layout.files.append(RawFile(path, "settings", None))
         elif kind:
-            layout.files.append(RawFile(path, kind, None if kind == "elan" else device_name(device)))
+            layout.files.append(RawFile(path, kind, None if kind in ("elan", "pixels") else device_name(device)))
         else:
             layout.unused.append(path)
     if not any(file.kind in (*RECORDED, "elan") for file in layout.files):

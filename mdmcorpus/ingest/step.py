@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from mdmcorpus.errors import MdmError, listed, unknown
-from mdmcorpus.ingest.annotations import ingest_annotations
+from mdmcorpus.ingest.annotations import ingest_annotations, ingest_road_pixels
 from mdmcorpus.ingest.can import ingest_can
 from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.ingest.media import index_media
@@ -29,7 +29,8 @@ def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], 
     unchanged = out.facts["logs"] == session.fact("ingest", "logs") and not session.is_damaged("can_frames")
     rows = media.files + ingest_can(layout, settings.can, session.file("can_frames") if unchanged else None, out)
     ingest_vehicle(settings.can, out)
-    rows += [file._asdict() for file in layout.of("elan") + layout.of("settings")]
+    ingest_road_pixels(layout, out)
+    rows += [file._asdict() for file in layout.of("elan") + layout.of("pixels") + layout.of("settings")]
     rows = [row | {"fingerprint": fingerprints[row["path"]]} for row in rows]
 
     out.write("files", pd.DataFrame(rows))

@@ -100,7 +100,7 @@ TABLES = dict([
     _table(
         "files", "ingest", "raw file, or folder of frames",
         Column("path", "text", "relative to the raw session folder"),
-        Column("kind", "text", "`video`, `sound`, `depth`, `grey`, `timestamps`, `can`, `dbc`, `elan` or `settings`"),
+        Column("kind", "text", "`video`, `sound`, `depth`, `grey`, `timestamps`, `can`, `dbc`, `elan`, `pixels` or `settings`"),
         DEVICE,
         Column("recording", "integer", "which of the device's recordings it is part of; chapters share one"),
         Column("start", "number", "device time of its first sample", "s"),
@@ -159,6 +159,13 @@ TABLES = dict([
         Column("glasses", "text", "`none`, `clear` or `sun`"),
         Column("details", "text", "the other keys of `[driver]`, as JSON"),
     ),
+    _table(
+        "road_pixels", "ingest", "pixel of a road target, as `road_targets.csv` gives it",
+        Column("frame", "integer", "of the board's camera"),
+        Column("u", "number", "column", "px"), Column("v", "number", "row", "px"),
+        Column("distance", "number", "from that camera; null for a far target", "m"),
+        exported=False,
+    ),
     _table("clocks", "sync", "unbroken stretch of a device's clock", *CLOCK),
     _table(
         "claps", "sync", "clap that a device heard or saw", DEVICE, T,
@@ -206,7 +213,7 @@ TABLES = dict([
     _table("depth_clocks", "face", "depth camera whose clock was refined from head motion", *CLOCK, exported=False),
     _table(
         "face", "face", "cell of the driver's face surface", *_position("in the face's own frame"),
-        Column("grey", "number", "infrared brightness"), exported=False,
+        exported=False,
     ),
     _table(
         "cap_fits", "face", "span in which the cap sat still on the head", STREAM, *SPAN, *_pose("cap_from_face"),

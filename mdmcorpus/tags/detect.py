@@ -43,13 +43,18 @@ def detect(image: np.ndarray, family: str, decimation: int = 1) -> dict[int, np.
     return {tag.tag_id: tag.corners - 0.5 for tag in found if counts[tag.tag_id] == 1}
 
 
+def detect_still(image: np.ndarray, family: str, decimation: int = 1) -> dict[int, np.ndarray]:
+    """`detect`, with a closer look at a depth camera's small picture, where cells are a pixel or two wide."""
+    found = detect(image, family, decimation)
+    if max(image.shape) < 640:
+        larger = detect(cv2.resize(image, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC), family)
+        return {tag: (corners - 1) / 3 for tag, corners in larger.items()} | found
+    return found
+
+
 def sight_tags(image: np.ndarray, family: str, lens: Lens, wanted: Container[int], decimation: int = 1) -> list[Sighting]:
     """The wanted tags in a picture, each fitted to all the edges of its cells."""
-    if max(image.shape) < 640:  # the detector misses cells of one or two pixels
-        larger = detect(cv2.resize(image, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC), family)
-        found = {tag: (corners - 1) / 3 for tag, corners in larger.items()} | detect(image, family)
-    else:
-        found = detect(image, family, decimation)
+    found = detect_still(image, family, decimation)
     image = prepared(image)
     fits = (_fit_corners(image, lens, family, tag, corners) for tag, corners in sorted(found.items()) if tag in wanted)
     return [fit for fit in fits if fit]

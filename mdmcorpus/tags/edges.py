@@ -19,7 +19,7 @@ TAG, X, Y, Z, U, V, NU, NV, HALF, DELAY, UPRIGHT, THIN, CODED, FOUND, FIELDS = r
 LIGHT = (np.arange(256) / 255) ** 2.2  # undoes the usual tone curve: optics blur light, not grey levels
 STEEPEST = 0.2  # cosine of the largest angle at which a tag is still measured
 BIAS_SD = 0.5  # pixels
-SHARED_ERROR = 0.2  # the part of an edge's error that all edges of its tag have in common
+SHARED_ERROR = 0.3  # the part of an edge's error that all edges of its tag have in common
 LEAST_NOISE = 0.02  # pixels
 
 
@@ -242,7 +242,7 @@ def solve(
                 left -= terms[row, own] * state[tag, own]
             for axis in range(6):
                 left -= terms[row, OWN + axis] * step[axis]
-            residuals[row] = left + terms[row, 3] * state[tag, 3] + terms[row, 4] * state[tag, 4]
+            residuals[row] = left
             sums[tag, 1] += 1
             sums[tag, 2] += 1.25 * left * left / (1 + left * left / (4 * state[tag, NOISE] ** 2))
         for tag in range(len(state)):

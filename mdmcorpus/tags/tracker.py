@@ -84,9 +84,20 @@ class Fit:
         return math.sqrt(abs(self.covariance[3:, 3:].trace()))
 
     @property
+    def close(self) -> np.ndarray:
+        """Which edges agree with their tag."""
+        return np.abs(self.residuals) < CLOSE * self.edges[:, e.HALF]
+
+    @property
+    def misses(self) -> np.ndarray:
+        """Each edge's distance from the rigid model: its residual, and its tag's shift."""
+        shifts = self.state[self.edges[:, e.TAG].astype(int), 3:5]
+        return self.residuals + np.einsum("ij,ij->i", shifts, self.edges[:, e.NU : e.NV + 1])
+
+    @property
     def error(self) -> float:
         """RMS in pixels, over the edges that agree."""
-        close = self.residuals[np.abs(self.residuals) < CLOSE * self.edges[:, e.HALF]]
+        close = self.misses[self.close]
         return math.sqrt(close @ close / max(len(close), 1))
 
 
@@ -97,7 +108,9 @@ class Tracker:
 
     def find(self, image: np.ndarray, decimation: int) -> Fit | None:
         """Search the whole picture with the detector."""
-        found = detect(image, self.body.family, decimation)
+        return self.from_detections(image, detect(image, self.body.family, decimation))
+
+    def from_detections(self, image: np.ndarray, found: dict[int, np.ndarray]) -> Fit | None:
         seen = [index for index, tag in enumerate(self.body.tags) if tag in found]
         if not seen:
             return None
@@ -136,11 +149,10 @@ class Tracker:
             if attempt < 2:
                 fit.state[:, e.NOISE] = half * (0.08 if fine else 0.3)
             self.solve(fit, rounds=3)
-            close = np.abs(fit.residuals) < CLOSE * fit.edges[:, e.HALF]
-            travel = ((fit.edges[:, e.U : e.V + 1] - expected[used]) * fit.edges[:, e.NU : e.NV + 1]).sum(1) - fit.residuals
+            travel = ((fit.edges[:, e.U : e.V + 1] - expected[used]) * fit.edges[:, e.NU : e.NV + 1]).sum(1) - fit.misses
             settled = np.abs(travel).mean() < 0.1 * half + np.abs(fit.state[usable, :2]).mean()
             if fine and settled and (reverse[usable] <= 0.1 * count[usable]).all():
-                against = edges[usable[tags] & (edges[:, e.FOUND] < 0), e.CODED].sum()
+                close, against = fit.close, edges[usable[tags] & (edges[:, e.FOUND] < 0), e.CODED].sum()
                 proven = fit.edges[close, e.CODED].sum() - 3 * against >= self.body.proof and close.mean() > 0.7
                 return self._unflipped(fit) if proven else None
         return None
@@ -180,8 +192,8 @@ class Tracker:
         apart = math.degrees(np.linalg.norm(cv2.Rodrigues(other.pose[:3, :3] @ fit.pose[:3, :3].T)[0]))
         if not apart > 2 * fit.rotation_sd:
             return fit
-        noise = np.median(np.abs(fit.residuals)) + e.LEAST_NOISE
-        costs = [2.5 * np.log1p((one.residuals / (3 * noise)) ** 2).sum() for one in (fit, other)]
+        noise = np.median(np.abs(fit.misses)) + e.LEAST_NOISE
+        costs = [2.5 * np.log1p((one.misses / (3 * noise)) ** 2).sum() for one in (fit, other)]
         better = fit if costs[0] <= costs[1] else other
         better.ambiguous = abs(costs[0] - costs[1]) < CLEARLY_BETTER
         return better
