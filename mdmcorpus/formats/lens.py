@@ -63,3 +63,10 @@ def _opencv(text: str) -> Lens:
     elif fisheye := len(distortion) == 4:
         raise ValueError("four coefficients may be of either model; add a line 'fisheye_model: 1' or 'fisheye_model: 0'")
     return lens_of(size, numbers("cameramatrix", "k", "mtx"), distortion, fisheye)
+
+
+def lens_settings(lens: Lens) -> dict[str, Any]:
+    """A lens as its section of `rig.toml`."""
+    numbers = {name: round(float(getattr(lens, name)), 3) for name in ("fx", "fy", "cx", "cy")}
+    model = {"model": "fisheye" if lens.fisheye else "standard", "distortion": [round(float(k), 6) for k in lens.distortion]}
+    return {"size": list(lens.size)} | numbers | model | ({"readout": lens.readout} if lens.readout else {})
