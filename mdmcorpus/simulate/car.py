@@ -39,7 +39,7 @@ class Car:
     """Everything that stays the same from one session to the next."""
 
     seed: int = 0
-    size: tuple[int, int] = (1280, 720)  # of the cap's camera and the road's
+    size: tuple[int, int] = (960, 540)  # of the cap's camera and the road's
     fps: float = 30000 / 1001
     family: str = "tag36h11"
     fisheye: bool = False

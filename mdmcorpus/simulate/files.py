@@ -32,7 +32,7 @@ def write_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     rate = Fraction(fps).limit_denominator(1001)
     with av.open(str(path), "w") as container:
-        quality = {"preset": "superfast", "b": str(bitrate)} if bitrate else {"preset": "superfast", "crf": "21"}
+        quality = {"preset": "superfast", "b": str(bitrate)} if bitrate else {"preset": "ultrafast", "crf": "23"}
         video: Any = container.add_stream("libx264", rate, options=quality | {"bf": "0", "g": str(round(fps)), "threads": "1"})
         audio: Any = None if sound is None else container.add_stream("aac", SOUND_RATE, layout="mono")
         for number, grey in enumerate(frames):

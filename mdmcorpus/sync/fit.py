@@ -8,6 +8,7 @@ from mdmcorpus.store.clocks import Stretch
 
 DRIFT_SD = 75e-6  # consumer recorders drift by up to twice this
 PATH_SPREAD = 0.0025  # sounds from different places reach two microphones with lags that differ by twice this
+BLUR = 0.6  # seconds; a match says that the lag held at some moment this near its time
 FRAME = 1 / 60  # a time that may be further off than this is not good
 
 
@@ -22,68 +23,95 @@ class LagFit:
     drift: float
     drift_sd: float
     noise: float
+    spread: float
 
     @property
     def inliers(self) -> np.ndarray:
-        return np.abs(self.residuals) < 2 * max(PATH_SPREAD, self.noise)
+        return np.abs(self.residuals) < 2 * self.spread
+
+    @property
+    def support(self) -> int:
+        """How many measurements agree with the clock. Every step that it needs counts against it."""
+        return int(self.inliers.sum()) - 2 * (len(self.levels) - 1)
 
     def lag_at(self, time: float) -> float:
         return float(self.levels[self.segments[np.abs(self.times - time).argmin()]] + self.drift * time)
 
     def stretches(self, like: Stretch, end: float) -> list[Stretch]:
-        """The clock from `like.start` to `end`. Where a large step may lie, times are unknown."""
+        """The clock from `like.start` to `end`. Wherever a large step may lie, times are unknown."""
+        if self.noise > PATH_SPREAD / 2 and (len(self.levels) > 1 or self.inliers.mean() < 0.9):
+            return self._wandering(like)
         spans = [self.times[self.inliers & (self.segments == segment)] for segment in range(len(self.levels))]
-        stretches, start = [], like.start
-        for segment, (level, times) in enumerate(zip(self.levels, spans)):
-            if segment + 1 == len(spans):
-                stop = resume = end
-            elif abs(self.levels[segment + 1] - level) < FRAME:
-                stop = resume = (times[-1] + spans[segment + 1][0]) / 2
-            else:
-                stop, resume = times[-1], spans[segment + 1][0]
-            reach = max(np.median(times) - start, stop - np.median(times))
-            scatter = np.median(np.abs(self.residuals[self.inliers & (self.segments == segment)]))
-            error = like.error + 2 * self.drift_sd * reach + 2 * max(self.noise, scatter)
-            stretches.append(like._replace(start=start, offset=level, rate=1 + self.drift, error=error))
-            if stop < resume:
-                stretches.append(Stretch(like.device, stop))
-            start = resume
+        bounds = np.array([(times[0] + BLUR, times[-1] - BLUR) for times in spans])
+        large = np.abs(np.diff(self.levels)) > FRAME - 2 * self.spread
+        for segment in np.flatnonzero(~large):
+            bounds[segment, 1] = bounds[segment + 1, 0] = (bounds[segment, 1] + bounds[segment + 1, 0]) / 2
+        # Beyond the first and last match, trust a clock unless it is known to step, or a stray match hints at a step.
+        for side, limit in ((0, like.start), (-1, end)):
+            beyond = abs(limit - spans[side][side])
+            if abs(self.residuals[side]) < FRAME and (not large.any() or beyond < 2 * BLUR):
+                bounds[side, side] = limit
+        stretches, position = [], like.start
+        for segment, (start, stop) in enumerate(bounds.clip(like.start, end)):
+            if start < stop:
+                own = self.inliers & (self.segments == segment)
+                reach = np.abs(np.array([start, stop]) - np.median(self.times[own])).max()
+                scatter = max(self.noise, np.median(np.abs(self.residuals[own])), PATH_SPREAD / 3)
+                error = like.error + 2 * self.drift_sd * reach + 2 * scatter
+                stretches += [Stretch(like.device, position)] * int(position < start)
+                stretches.append(like._replace(start=start, offset=self.levels[segment], rate=1 + self.drift, error=error))
+                position = stop
+        return stretches + [Stretch(like.device, position)] * int(position < end)
+
+    def _wandering(self, like: Stretch) -> list[Stretch]:
+        """Far-apart microphones cannot tell a step from a source that moved: follow each lag, and doubt them all."""
+        flat = self.levels[self.segments] + self.residuals
+        like = like._replace(rate=1 + self.drift, error=like.error + float(np.ptp(flat)))
+        stretches = [like._replace(offset=flat[0])]
+        for start, lag in zip((self.times[1:] + self.times[:-1]) / 2, flat[1:]):
+            if abs(lag - stretches[-1].offset) > self.spread:
+                stretches.append(like._replace(start=start, offset=lag))
         return stretches
 
 
-def fit_lags(times: np.ndarray, lags: np.ndarray, noise: float = 1.5e-4) -> LagFit:
-    """`noise` is the error of one measurement, when its sound came from where the others' did."""
+def fit_lags(times: np.ndarray, lags: np.ndarray, noise: float | None = None) -> LagFit:
+    """`noise` is the error of a measurement whose sound came from where the others' did. For waveforms it is estimated."""
     order = np.argsort(times)
     times, lags = times[order], lags[order]
+    if noise is None:
+        bends = np.abs(np.diff(np.diff(lags) / np.diff(times).clip(0.1))) * np.diff(times)[1:]
+        noise = float(np.clip(np.quantile(bends, 0.4), 4e-5, 2e-4)) if len(bends) > 8 else 1e-4
     drift, drift_sd = _drift(times, lags, noise)
-    flat = lags - drift * times
-    segments = _segments(flat, max(PATH_SPREAD, 2 * noise))
-    levels = np.array([_level(flat[segments == segment]) for segment in range(segments[-1] + 1)])
-    return LagFit(times, flat - levels[segments], segments, levels, drift, drift_sd, noise)
+    flat, spread = lags - drift * times, max(PATH_SPREAD, 2 * noise)
+    segments = _segments(flat, spread)
+    levels = np.array([_level(flat[segments == segment], spread) for segment in range(segments[-1] + 1)])
+    return LagFit(times, flat - levels[segments], segments, levels, drift, drift_sd, noise, spread)
 
 
 def _drift(times: np.ndarray, lags: np.ndarray, noise: float) -> tuple[float, float]:
-    """From pairs of measurements ever further apart. A pair that spans a step or two sources finds no agreement."""
+    """The drift that most pairs of measurements agree on, from pairs ever further apart.
+
+    A pair that spans a step, or two sources of sound, finds no others to agree with.
+    """
     first, second = np.triu_indices(len(times), 1)
     apart, change = times[second] - times[first], lags[second] - lags[first]
-    drift, doubt, sd = 0.0, 2 * DRIFT_SD, DRIFT_SD
-    for reach in 2.0 ** np.arange(2, np.log2(max(np.ptp(times), 4)) + 1):
+    drift, doubt, sd = 0.0, 3 * DRIFT_SD, DRIFT_SD
+    for reach in 2.0 ** np.arange(3, np.log2(max(np.ptp(times), 8)) + 1):
         near = np.flatnonzero(apart <= reach)
-        near = near[:: len(near) // 20_000 + 1]
-        if not len(near):
-            continue
+        near = near[:: len(near) // 10_000 + 1]
         span, moved = apart[near], change[near]
-        for narrowing in (1, 0.5, 0.25, 0.12, 0, 0):
-            agree = np.exp(-0.5 * (moved - drift * span) ** 2 / (4 * noise**2 + (narrowing * doubt * span) ** 2))
-            # Each measurement is in many pairs, but counts once.
-            used = len(np.union1d(first[near][agree > 0.3], second[near][agree > 0.3]))
-            weight = agree * max(used - 1, 0) / max(agree.sum(), 1) / (2 * noise**2)
+        tried = drift + np.linspace(-doubt, doubt, int(np.clip(2 * doubt * reach / noise, 3, 600 * 1000 // (len(near) + 1000))))
+        agreement = np.exp(-((moved - tried[:, None] * span) ** 2) / (8 * noise**2))
+        best = (agreement.sum(1) * np.exp(-0.02 * (tried / DRIFT_SD) ** 2)).argmax()
+        agree = agreement[best]
+        used = len(np.union1d(first[near][agree > 0.3], second[near][agree > 0.3]))
+        if used:
+            weight = agree * (used - 1) / agree.sum() / (2 * noise**2)  # each measurement is in many pairs, but counts once
             information = weight @ span**2 + DRIFT_SD**-2
-            if used:
-                drift, sd = weight @ (span * moved) / information, information**-0.5
-        doubt = min(2 * DRIFT_SD, 4 * sd)
-    if len(times) < 5:  # so few sounds may well have come from different places
-        sd = min(DRIFT_SD, max(sd, PATH_SPREAD / max(np.ptp(times), 1)))
+            drift, sd = weight @ (span * moved) / information, information**-0.5
+            doubt = min(3 * DRIFT_SD, max(8 * sd, 4 * noise / reach)) if used > 4 else 3 * DRIFT_SD
+            if used <= 4:  # so few sounds may agree by chance, though they came from different places
+                sd = min(DRIFT_SD, max(sd, PATH_SPREAD / max(np.ptp(times), 1)))
     return float(drift), float(sd)
 
 
@@ -102,7 +130,7 @@ def _segments(flat: np.ndarray, spread: float) -> np.ndarray:
     return np.cumsum(np.diff(path[::-1], prepend=path[-1]) != 0)
 
 
-def _level(flat: np.ndarray) -> float:
+def _level(flat: np.ndarray, spread: float) -> float:
     """The median of the values around the densest one."""
-    near = np.abs(flat[:, None] - flat) < 2 * PATH_SPREAD
+    near = np.abs(flat[:, None] - flat) < 2 * spread
     return float(np.median(flat[near[near.sum(axis=1).argmax()]]))

@@ -16,12 +16,12 @@ from mdmcorpus.store.session import Recording, SessionStore, quoted
 from mdmcorpus.store.steps import Output
 from mdmcorpus.store.streams import DepthStream, SoundFile, sound_files
 from mdmcorpus.sync.fit import DRIFT_SD, FRAME, LagFit, fit_lags
-from mdmcorpus.sync.match import shared_moments
+from mdmcorpus.sync.shared import shared_moments
 from mdmcorpus.sync.sight import seen_claps
-from mdmcorpus.sync.track import Clap, Track, make_track
+from mdmcorpus.sync.track import Clap, Moments, Track, make_track
 
-GOOD = 0.002  # seconds; a recording aligned this well needs no other partner
-SIGHT_NOISE = 0.004
+GOOD = 0.005  # seconds; a recording aligned this well needs no other partner
+SIGHT_ERROR = 0.008
 SAME_CLAP = 0.05
 
 
@@ -39,6 +39,10 @@ class Member(Recording):
     @property
     def error(self) -> float:
         return max((stretch.error for stretch in self.stretches if stretch.error > 0), default=0.0)
+
+    @property
+    def first(self) -> Stretch:
+        return next(stretch for stretch in self.stretches if np.isfinite(stretch.offset))
 
     def time(self, device_time: Any) -> Any:
         return Clock(self.stretches).to_session(device_time)
@@ -77,7 +81,7 @@ def sync(session: SessionStore, out: Output, pool: Executor) -> None:
         {"device": one.device, "device_t": [clap.time for clap in one.claps], "sense": "sound" if one.track else "sight",
          "strength": [clap.rise for clap in one.claps]} for one in recordings))  # fmt: skip
     out.write_parts("sync_matches", (
-        {"device": one.device, "device_t": one.fit.times, "via": one.stretches[0].via, "residual": one.fit.residuals}
+        {"device": one.device, "device_t": one.fit.times, "via": one.first.via, "residual": one.fit.residuals}
         for one in recordings if one.fit))  # fmt: skip
 
 
@@ -131,18 +135,22 @@ def _align(recording: Member, partner: Member, links: pd.DataFrame) -> bool:
     hints = [(own, theirs) for *_, own, theirs in _linked([recording], [partner], links)]
     if recording.by_hand is not None and partner.by_hand is not None:
         hints.append((recording.by_hand, partner.by_hand))
-    moments = shared_moments(recording.track, partner.track, hints)
-    if isinstance(moments, str):
-        if not moments.startswith("shares no"):
-            recording.failure = f"{moments} against {partner.name!r}"
+    lags = [(theirs - partner.start) - (own - recording.start) for own, theirs in hints]
+    moments = shared_moments(recording.track, partner.track, lags)
+    if not isinstance(moments, Moments):
+        recording.failure = f"{moments} {partner.name!r}" if moments else recording.failure
         return False
-    lags = partner.time(moments[1]) - moments[0]
-    if not (known := np.isfinite(lags)).any():
+    times = recording.start + moments.times
+    to_island = partner.time(partner.start + moments.times + moments.lags) - times
+    if not (known := np.isfinite(to_island)).any():
         return False
-    fit = fit_lags(moments[0][known], lags[known])
+    fit = fit_lags(times[known], to_island[known], moments.noise)
     like = Stretch(recording.device, recording.start, method="sound", via=partner.device, error=partner.error)
     stretches = fit.stretches(like, recording.end)
-    if not recording.stretches or np.nanmax([stretch.error for stretch in stretches]) < recording.error / 2:
+    errors = [stretch.error for stretch in stretches if stretch.error > 0]
+    if not errors:
+        return False
+    if not recording.stretches or max(errors) < recording.error / 2:
         recording.stretches, recording.fit = stretches, fit
     return True
 
@@ -187,7 +195,7 @@ def _tie(islands: list[Island], links: pd.DataFrame) -> Island:
     while tie := next((found for island in waiting if (found := _tie_one(island, aligned, session_hand, links))), None):
         island, method, moment, t, error = tie
         for recording in island:
-            reach = max(abs(recording.time(recording.start) - moment), abs(recording.time(recording.end) - moment))
+            reach = np.abs(recording.first.offset + np.array([recording.start, recording.end]) - moment).max()
             recording.stretches = [
                 stretch._replace(offset=stretch.offset + t - moment, error=stretch.error + error + 2 * DRIFT_SD * reach)
                 for stretch in recording.stretches
@@ -217,7 +225,7 @@ def _tie_one(
         own, theirs = (np.array(_claps(*side))[:, 0] for side in ((island, own_sense), (aligned, other_sense)))
         shifts = [their_main - own_main, *(theirs - own[:, None]).ravel()]
         pairings = [(theirs - own[:, None])[np.abs(theirs - own[:, None] - shift) < SAME_CLAP / 2] for shift in shifts]
-        return island, "sight", own_main, own_main + float(max(pairings, key=len).mean()), 2 * SIGHT_NOISE
+        return island, "sight", own_main, own_main + float(max(pairings, key=len).mean()), SIGHT_ERROR
     return None if session_hand is None else (island, "hand", own_main, session_hand, FRAME)
 
 
@@ -242,13 +250,14 @@ def _keep_hand_times(aligned: Island, out: Output) -> None:
 
 
 def _summary(recording: Member) -> str:
-    first = recording.stretches[0]
+    first = recording.first
     how = {"hand": "by hand", "elan": "by ELAN's offset"}.get(first.method, f"by {first.method}")
-    text = f"{recording.name}: starts at {recording.time(recording.start):+.4f} s, {how} against {first.via}"
+    text = f"{recording.name}: starts at {first.offset + first.rate * recording.start:+.4f} s, {how} against {first.via}"
     if recording.fit:
         text += f", drift {(first.rate - 1) * 1e6:+.0f} ppm, {recording.fit.inliers.sum()} matches"
-        text += f", {steps} steps" if (steps := len(recording.fit.levels) - 1) else ""
-    unsure = " (its drift is not known)" if recording.error > FRAME else ""
+    if steps := sum(np.isfinite(stretch.offset) for stretch in recording.stretches) - 1:
+        text += f", its lag steps {steps} times"
+    unsure = ", which is more than a frame" if recording.error > FRAME else ""
     return f"{text}, within {recording.error * 1e3:.1f} ms{unsure}"
 
 

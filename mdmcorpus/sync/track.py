@@ -15,13 +15,33 @@ from mdmcorpus.store.streams import SoundFile
 RATE = 8000
 HOP = 80  # samples from one value of the onset envelope to the next
 BANDS = np.unique(np.geomspace(4, 120, 17).astype(int))  # of a 256-point spectrum: 125 Hz to 3.75 kHz
-MOST_CLAPS = 12
+MOST_BANGS, MOST_CLAPS = 60, 12
 
 
 class Clap(NamedTuple):
     time: float  # on the device's clock
     level: float = 0  # dB below the recording's loudest clap
     rise: float = np.nan  # dB above the sound just before
+
+
+class Bang(NamedTuple):
+    """A sudden sound."""
+
+    time: float  # since the track's start
+    level: float  # dB
+    rise: float
+    bright: bool
+    decay: float  # the share of its power that is left some 40 ms later
+
+
+class Moments(NamedTuple):
+    """When one track heard what another heard `lags` later, each counting from its own start."""
+
+    times: np.ndarray
+    lags: np.ndarray
+    noise: float | None
+    support: int
+    rival: int  # the support of the next best set of lags
 
 
 @dataclass
@@ -70,29 +90,35 @@ class Track:
         return peaks[np.argsort(-self.onsets[peaks])]
 
     @cached_property
-    def claps(self) -> list[Clap]:
-        """The loud onsets that are sudden, bright and short, in order. A door's slam is dull and lasts."""
-        found = [clap for event in self.events[:2000] if (clap := self._clap_near(event * HOP))]
-        loudest = max((clap.level for clap in found), default=0)
-        found = sorted(found, key=lambda clap: -clap.level)[:MOST_CLAPS]
-        return sorted(clap._replace(level=clap.level - loudest) for clap in found if clap.level > loudest - 20)
+    def bangs(self) -> list[Bang]:
+        """The loud, sudden ones among the events, timed to a fraction of a millisecond, in order."""
+        found = [bang for event in self.events[:2000] if (bang := self._bang_near(event * HOP))]
+        found = sorted(found, key=lambda bang: -bang.level)[:MOST_BANGS]
+        return sorted(bang for bang in found if bang.level > found[0].level - 30)
 
-    def _clap_near(self, position: int) -> Clap | None:
+    @cached_property
+    def claps(self) -> list[Clap]:
+        """The bangs that are bright, and soon over or too sudden for a voice. A door's slam is dull."""
+        found = [bang for bang in self.bangs if bang.bright and (bang.decay < 0.15 or bang.rise > 45)]
+        loudest = max((bang.level for bang in found), default=0)
+        found = [bang for bang in found if bang.level > loudest - 25][:MOST_CLAPS]
+        return [Clap(self.start + bang.time, bang.level - loudest, bang.rise) for bang in found]
+
+    def _bang_near(self, position: int) -> Bang | None:
         ms, first = RATE // 1000, position - RATE // 8
         sound = self.samples(first, 320 * ms)
         treble = np.diff(sound, prepend=sound[0]) ** 2 / 2  # as strong as the sound itself at 2 kHz
         power = np.convolve(treble, np.ones(2 * ms) / (2 * ms))[: len(sound)]
-        peak = 90 * ms + int(power[90 * ms : 160 * ms].argmax())
-        before = power[peak - 80 * ms : peak - 10 * ms].mean() + 1e-7 * power[peak] + 1e-20
-        burst, tail = slice(peak - 4 * ms, peak + 20 * ms), slice(peak + 80 * ms, peak + 150 * ms)
-        sudden = power[peak] > 20 * before
-        bright = treble[burst].sum() > 0.2 * (np.var(sound[burst]) - np.var(sound[: 70 * ms])) * 24 * ms
-        short = treble[tail].mean() - before < 0.15 * treble[burst].mean()
-        if not (sudden and bright and short):
+        peak = power[90 * ms : 160 * ms].max()
+        rising = 90 * ms + int(np.argmax(power[90 * ms :] > peak / 8))
+        before = power[rising - 30 * ms : rising - 3 * ms].mean() + 1e-7 * peak + 1e-20
+        if not power[rising : rising + 5 * ms].max() > 20 * before:
             return None
-        onset = peak - 10 * ms + int(np.argmax(treble[peak - 10 * ms : peak + 1] > power[peak] / 4))
-        level, rise = 10 * np.log10([treble[burst].mean(), power[peak] / before])
-        return Clap(self.start + (first + onset) / RATE, level, rise)
+        onset = rising - 3 * ms + int(np.argmax(treble[rising - 3 * ms : rising + 1] > max(peak / 50, 10 * before)))
+        burst, tail = slice(onset, onset + 20 * ms), slice(onset + 25 * ms, onset + 65 * ms)
+        bright = treble[burst].mean() > 0.2 * (np.var(sound[burst]) - np.var(sound[: 70 * ms]))
+        level, rise = 10 * np.log10([treble[burst].mean() + 1e-20, peak / before])
+        return Bang((first + onset) / RATE, level, rise, bright, (treble[tail].mean() - before) / 10 ** (level / 10))
 
 
 def make_track(files: list[SoundFile], path: Path) -> Track:

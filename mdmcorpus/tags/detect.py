@@ -73,7 +73,7 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
     homography = cv2.getPerspectiveTransform(CORNERS[:, :2].astype("f4"), lens.rays(corners)[:, :2].astype("f4"))
     axes = np.stack([model[:, 2:4], model[:, [3, 2]]], axis=2)
     biases = np.column_stack([model[:, 4], 1 - model[:, 4], model[:, 5]])
-    prior = np.diag([0] * 8 + [e.BIAS_SD**-2] * 3)
+    prior = np.diag([1e-6] * 8 + [e.BIAS_SD**-2] * 3)
     for fine in (False, True, True):
         pixels, by_point, by_homography = _through(homography, lens, model[:, :2])
         edges = np.zeros((len(model), e.FIELDS))
@@ -87,7 +87,7 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
         for _ in range(3):
             noise = max(1.6 * np.median(np.abs(left)), e.LEAST_NOISE)
             weighted = terms.T * 1.25 / (noise**2 + left**2 / 4)
-            covariance = np.linalg.pinv(weighted @ terms + prior, hermitian=True)
+            covariance = np.linalg.inv(weighted @ terms + prior)
             step = covariance @ weighted @ offsets
             left = offsets - terms @ step
         homography = homography + np.append(step[:8], 0).reshape(3, 3)

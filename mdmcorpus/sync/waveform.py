@@ -1,4 +1,4 @@
-"""Finding the moments that two recordings both heard.
+"""Finding the moments that two recordings both heard, by their waveforms.
 
 Claps and the onset envelopes suggest lags. Each is checked on the waveforms, and followed through the whole
 recording. Two claps of one board sound alike, so a lag is accepted only if it clearly beats every other.
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from mdmcorpus.sync.fit import DRIFT_SD, PATH_SPREAD, LagFit, fit_lags
-from mdmcorpus.sync.track import HOP, RATE, Track
+from mdmcorpus.sync.track import HOP, RATE, Moments, Track
 
 WINDOW = RATE  # samples that are compared at a time
 MOST_WINDOWS = 900
@@ -44,7 +44,9 @@ class Pair:
         cross[: size * 100 // RATE] = cross[size * 3400 // RATE :] = 0
         correlation = fft.irfft(cross, size)
         peak = 1 + int(np.abs(correlation[1 : 2 * margin]).argmax())  # a microphone may be wired in reverse
-        if not abs(correlation[peak]) > SIGNIFICANT * correlation.std():
+        # Any two bangs correlate around the lag between them, so a peak must stand out from its surroundings too.
+        around = correlation.take(np.arange(peak - 120, peak + 120), mode="wrap")
+        if not abs(correlation[peak]) > SIGNIFICANT * max(correlation.std(), 0.75 * around.std()):
             return None
         before, at, after = correlation[peak - 1 : peak + 2]
         return (shift - margin + peak + np.clip(0.5 * (before - after) / (before - 2 * at + after), -1, 1)) / RATE
@@ -100,25 +102,13 @@ class Pair:
                     closer[first] = self.lag(first, fit.lag_at(times[row]), SEARCH)
         return lags | {first: lag for first, lag in closer.items() if lag is not None}
 
-    def contradicts(self, fit: LagFit) -> bool:
-        """Whether each recording has loud events that the other did not hear at that moment."""
-        lag = round(fit.lag_at(fit.times[0]) * RATE / HOP)
-        unheard = []
-        for own, other, shift in ((self.track, self.other, lag), (self.other, self.track, -lag)):
-            loud = own.events[own.onsets[own.events] > own.onsets.max() / 2] + shift
-            loud = loud[(loud > 0) & (loud < len(other.onsets))]
-            unheard.append(sum(np.abs(other.events - event).min(initial=99) > 20 for event in loud))
-        return min(unheard) >= 2
-
 
 def _fit(lags: Lags) -> LagFit:
     return fit_lags((np.array(list(lags)) + WINDOW / 2) / RATE, np.array(list(lags.values())))
 
 
 def _support(lags: Lags) -> int:
-    """How many windows agree with one clock. Every step that it needs counts against it."""
-    fit = _fit(lags)
-    return int(fit.inliers.sum()) - 3 * (len(fit.levels) - 1)
+    return _fit(lags).support if lags else 0
 
 
 def _explains(lags: Lags, first: int, lag: float) -> bool:
@@ -126,37 +116,37 @@ def _explains(lags: Lags, first: int, lag: float) -> bool:
     return any(abs(lags[w] - lag) < 4 * PATH_SPREAD + 3 * DRIFT_SD * abs(w - first) / RATE for w in nearest)
 
 
-def shared_moments(track: Track, other: Track, hints: list[tuple[float, float]]) -> tuple[np.ndarray, np.ndarray] | str:
-    """The device times at which each recording heard the same sounds, or why there are none.
-
-    `hints` are pairs of such times that a person judged, to within `SEARCH`.
-    """
-    pair = Pair(track, other)
+def _followed(pair: Pair, hints: list[float]) -> list[Lags]:
+    """The likeliest few lags, each followed through the recording."""
     seeds = [(first, lag, 0.05) for first, lag in pair.suggestions()]
-    for own, theirs in hints:
-        lag = (theirs - other.start) - (own - track.start)
-        seeds += [(event * HOP - WINDOW // 2, lag, SEARCH) for event in track.events[:8]]
+    seeds += [(event * HOP - WINDOW // 2, lag, SEARCH) for lag in hints for event in pair.track.events[:8]]
     nearby: list[Lags] = []
     for first, lag, search in seeds:
-        known = any(_explains(lags, first, lag) and min(lags) - 8 * RATE < first < max(lags) + 8 * RATE for lags in nearby)
+        known = any(min(lags) - 8 * RATE < first < max(lags) + 8 * RATE and _explains(lags, first, lag) for lags in nearby)
         if not known and (found := pair.lag(first, lag, search)) is not None:
             nearby.append(pair.follow(first, found, reach=8))
-
     followed: list[Lags] = []
     for lags in sorted(nearby, key=_support, reverse=True):
         first, lag = next(iter(lags.items()))
-        if len(followed) < 4 and not any(_explains(whole, first, lag) for whole in followed):
+        if len(followed) < 5 and not any(_explains(whole, first, lag) for whole in followed):
             followed.append(lags | pair.follow(first, lag))
-    if not followed:
-        return "shares no clap or sound"
-    best, *others = sorted(followed, key=_support, reverse=True)
-    fit = _fit(best)
-    # A lag near the best one may have been followed into it: only what it found apart from it speaks for it.
-    rivals = [{w: lag for w, lag in lags.items() if abs(lag - fit.lag_at(w / RATE)) > 4 * PATH_SPREAD} for lags in others]
-    if _support(best) < 2 * max((_support(lags) for lags in rivals if lags), default=0):
-        return "has sound that fits equally well at several lags"
-    if _support(best) < 3 and pair.contradicts(fit):
-        return "has a clap, but otherwise different sound"
-    best = pair.narrow_steps(best)
-    times = (np.array(list(best)) + WINDOW / 2) / RATE
-    return track.start + times, other.start + times + np.array(list(best.values()))
+    return sorted(followed, key=_support, reverse=True)
+
+
+def by_waveform(track: Track, other: Track, hints: list[float]) -> Moments | None:
+    """`hints` are lags that a person judged, to within `SEARCH`."""
+    pair = Pair(track, other)
+    best, *others = _followed(pair, hints) or [{}]
+    rival = 0
+    for lags in others:
+        # A lag near the best one may have been followed into it: only what it found apart from that speaks for it.
+        own = {first: lag for first, lag in lags.items() if not _explains(best, first, lag)}
+        held = _fit(best).times[_fit(best).inliers] * RATE
+        if _support(own) >= 5 and not ((held > min(own) + WINDOW) & (held < max(own))).any():
+            best = own | best  # it holds where the best does not: a drop too long to have been followed
+        else:
+            rival = max(rival, _support(own))
+    if not best:
+        return None
+    support, best = _support(best), pair.narrow_steps(best)
+    return Moments((np.array(list(best)) + WINDOW / 2) / RATE, np.array(list(best.values())), None, support, rival)
