@@ -13,6 +13,8 @@ from mdmcorpus.geometry.pose import Pose, columns_of
 from mdmcorpus.store.rig_settings import RigSettings
 from mdmcorpus.tags.detect import Sighting
 
+PRINT_ERROR = 0.0003  # of a tag's size: what more views do not average away
+
 
 class View(NamedTuple):
     name: str
@@ -42,11 +44,11 @@ class TagMap:
     def solved(cls, views: Sequence[View], settings: RigSettings, unknown_lens: Lens | None = None) -> "TagMap":
         """`views` must show at least one tag."""
         seen = [(index, *sighting) for index, view in enumerate(views) for sighting in view.sightings]
-        view, tag, corners, whitening = map(np.array, zip(*seen))
+        view, tag, corners, covariance = map(np.array, zip(*seen))
         tags, tag = np.unique(tag, return_inverse=True)
         lenses = list(dict.fromkeys(view.lens for view in views))
         bundle = Bundle(
-            Sightings(view, tag, corners, whitening),
+            Sightings(view, tag, corners, covariance),
             np.array([settings.size(tag) for tag in tags]),
             lenses,
             np.array([lenses.index(view.lens) for view in views]),
@@ -61,7 +63,8 @@ class TagMap:
         bundle, inliers = self.bundle, self.bundle.errors()[1]
         placed = 2 * np.bincount(bundle.sightings.tag, inliers) > np.bincount(bundle.sightings.tag)
         poses = frame_from_world * Pose.from_matrix(bundle.world_from_tag[placed])
-        rows = {"tag": self.tags[placed], "size": bundle.sizes[placed], "position_sd": bundle.position_sd()[placed]}
+        sd = np.hypot(bundle.position_sd(), PRINT_ERROR * bundle.sizes)
+        rows = {"tag": self.tags[placed], "size": bundle.sizes[placed], "position_sd": sd[placed]}
         return pd.DataFrame(rows | columns_of(poses))
 
     def error_rows(self, part: str) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from mdmcorpus.cli import calibrate, demo, export, ingest, label, run, status, sync, validate
+from mdmcorpus.cli import calibrate, demo, export, ingest, label, reference, reliability, rig, run, status, sync, validate
 from mdmcorpus.errors import MdmError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -39,8 +39,11 @@ for command in (
     export.export,
     status.status,
     validate.validate,
+    reference.reference,
+    reliability.reliability,
 ):
     app.command()(command)
+app.add_typer(rig.app, name="rig")
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,64 +1,66 @@
 """A folder a table and a file a session, which `pandas.read_parquet` reads as one table."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.export.owned import mark_of, write_frame, write_parquet
 from mdmcorpus.progress import progress
 from mdmcorpus.store.corpus import Corpus, Session, with_session
-from mdmcorpus.store.durable import digest, replacing
+from mdmcorpus.store.durable import digest
 from mdmcorpus.store.tables import TABLES
-
-MARK = b"mdm.export"  # in the metadata of every file that an export wrote: a digest of what it holds
 
 
 def export_parquet(corpus: Corpus, sessions: list[Session], out: Path) -> Iterator[str]:
-    """Bring the sessions' files up to date, and say what was done. Files that others wrote are never touched."""
-    if out.resolve().is_relative_to(corpus.path.resolve() / "sessions"):
-        raise MdmError(f"{out}: is inside the corpus's own store. Choose another folder with --out.")
+    """Bring the sessions' files up to date, and say what was done."""
+    _check_place(corpus, out)
     tables = [table for table in TABLES.values() if table.exported]
-    marks = {(one.name, table.name): mark_of(part(out, table.name, one)) for one in sessions for table in tables}
+    marks = {(one.name, table.name): mark_of(_part(out, table.name, one)) for one in sessions for table in tables}
     written = 0
     for session in progress(sessions, "Exporting", len(sessions)):
-        clocks = [clock.stretches for clock in session.clocks().values()]
+        clocks, stale = [clock.stretches for clock in session.clocks().values()], session.stale_steps()
         for table in tables:
-            path = part(out, table.name, session)
-            if session.is_current(table.step) and session.file(table.name):
+            path = _part(out, table.name, session)
+            if table.step not in stale and session.file(table.name):
                 timed = clocks if table.times or table.name == "clocks" else None
                 mark = digest([session.digests([table.name]), timed, table.schema.names])
                 if mark != marks[session.name, table.name]:
-                    write_part(path, session.name, table.schema, session.batches(table.name), mark)
+                    batches = (with_session(rows, session.name) for rows in session.batches(table.name))
+                    write_parquet(path, table.schema.insert(0, pa.field("session", pa.string())), batches, mark)
                     written += 1
             else:
                 path.unlink(missing_ok=True)
-        if stale := [table.name for table in tables if session.is_stale(table.step)]:
-            yield f"{session.name}: left out as out of date: {', '.join(stale)}. Run: {session.command('gaze')}"
-        if not session.is_current("sync") and len(session.devices()) > 1:
-            yield f"{session.name}: times of other devices are null until you run: {session.command('sync')}"
+        if stale:
+            yield f"{session.name}: left out, as out of date: {', '.join(stale)}. Run: {session.command(stale[0])}"
+        if not session.record("sync") and len(session.devices()) > 1:
+            yield f"{session.name}: the times of all devices but one are null until you run: {session.command('sync')}"
     present = sum(any((out / table.name).glob("*.parquet")) for table in tables)
     yield f"{out}: {present} tables exported" if written else f"{out}: the export is up to date"
 
 
-def part(out: Path, table: str, session: Session) -> Path:
+def export_training(corpus: Corpus, sessions: list[Session], out: Path) -> Iterator[str]:
+    from mdmcorpus.analysis.training import training_table
+
+    _check_place(corpus, out)
+    frames = 0
+    for session in progress(sessions, "Exporting", len(sessions)):
+        path = _part(out, "training", session)
+        if session.is_current("gaze") and len(rows := training_table(session)):
+            write_frame(path, rows)
+            frames += len(rows)
+        else:
+            if mark_of(path) is not None:
+                path.unlink()
+            yield f"{session.name}: left out, as it has no gaze labels that are up to date. See: mdm status"
+    yield f"{out / 'training'}: {frames} frames exported"
+
+
+def _check_place(corpus: Corpus, out: Path) -> None:
+    if out.resolve().is_relative_to(corpus.path.resolve() / "sessions"):
+        raise MdmError(f"{out}: is inside the corpus's own store. Choose another folder with --out.")
+
+
+def _part(out: Path, table: str, session: Session) -> Path:
     return out / table / f"part-{session.name}.parquet"
-
-
-def mark_of(path: Path) -> str | None:
-    """What an export's file holds. Any other file in its place is an error."""
-    if not path.exists():
-        return None
-    try:
-        return (pq.read_schema(path).metadata or {})[MARK].decode()
-    except (KeyError, OSError, pa.ArrowException):
-        raise MdmError(f"{path}: was not written by mdm export, or is damaged. Move it away, or choose --out.") from None
-
-
-def write_part(path: Path, session: str, schema: pa.Schema, batches: Iterable[pa.Table], mark: str) -> None:
-    schema = schema.insert(0, pa.field("session", pa.string())).with_metadata({**(schema.metadata or {}), MARK: mark})
-    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-    with replacing(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=repeating) as writer:
-        for rows in batches:
-            writer.write_table(with_session(rows, session))

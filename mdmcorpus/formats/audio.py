@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from mdmcorpus.errors import reading
-from mdmcorpus.formats import video
+from mdmcorpus.formats import signals, video
 
 SUFFIXES = {".wav", ".flac", ".aif", ".aiff", ".ogg", ".w64", ".rf64", ".mp3"}
 BLOCK_SECONDS = 5
@@ -30,6 +30,12 @@ def probe_sound(path: Path) -> SoundInfo | None:
         if path.suffix.lower() in SUFFIXES:
             info = soundfile.info(path)
             return SoundInfo(info.samplerate, info.channels, info.duration)
+        if path.suffix.lower() in signals.DEWESOFT:
+            with signals.open_dewesoft(path) as file:
+                if not (channels := signals.microphones(file)):
+                    return None
+                rate = round(channels[0].sample_rate)
+                return SoundInfo(rate, len(channels), channels[0].number_of_samples / rate)
         with video.open_container(path) as container:
             if not container.streams.audio:
                 return None
@@ -45,6 +51,13 @@ def sound_blocks(path: Path, first: int = 0) -> Iterator[np.ndarray]:
             with soundfile.SoundFile(path) as file:
                 file.seek(min(first, file.frames))
                 yield from file.blocks(BLOCK_SECONDS * file.samplerate, dtype="float32", always_2d=True)
+        elif path.suffix.lower() in signals.DEWESOFT:
+            with signals.open_dewesoft(path) as file:
+                channels = signals.microphones(file)
+                rate = round(channels[0].sample_rate)
+                for start in range(first, channels[0].number_of_samples, BLOCK_SECONDS * rate):
+                    block = [own.scaled((start + 0.5) / own.sample_rate, count=BLOCK_SECONDS * rate)[1] for own in channels]
+                    yield np.column_stack(block).astype(np.float32)
         else:
             with video.open_container(path) as container:
                 yield from _track_blocks(container, first)

@@ -1,7 +1,8 @@
 """CAN logs, read as blocks of columns."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -10,8 +11,13 @@ import can
 import numpy as np
 
 from mdmcorpus.errors import reading
+from mdmcorpus.formats.signals import needing
+from mdmcorpus.formats.table import read_columns
 
 EXTENDED = 1 << 31  # set in the id of a 29-bit frame, as in a DBC
+DATED = 1e6  # seconds; a later time is a date
+NO_DATA = -1  # the id of error and remote frames
+SAVVYCAN = {"Time Stamp": "timestamp", "ID": "id", "Extended": "extended", "Bus": "bus", "LEN": "len", "D1": "d1"}
 
 
 @dataclass(frozen=True)
@@ -28,29 +34,53 @@ def log_suffix(path: Path) -> str:
 
 def has_own_zero(path: Path, first_time: float) -> bool:
     """Whether a log's times count from the start of its recording, not from a date or a machine's start."""
-    return log_suffix(path) in (".asc", ".trc") and first_time < 1e6
+    return log_suffix(path) in (".asc", ".trc") and first_time < DATED
 
 
 def read_log(path: Path, size: int = 2**17) -> Iterator[Frames]:
-    """A log's data frames, with buses numbered from 0. Error and remote frames carry no data and are left out."""
+    """A log's frames, with buses numbered from 0."""
     buses: dict[object, int] = {}
-    with reading(path, "a CAN log"), can.LogReader(path) as reader:
-        messages = (message for message in reader if not message.is_error_frame and not message.is_remote_frame)
+    with reading(path, "a CAN log"), closing(_messages(path)) as messages:
         while block := list(islice(messages, size)):
             for channel in dict.fromkeys(message.channel for message in block):
                 if channel not in buses:
-                    buses[channel] = _bus_number(path, channel, set(buses.values()))
+                    buses[channel] = _bus_number(path, channel, {buses[named] for named in buses if named is not None})
             yield Frames(
                 np.array([message.timestamp for message in block]),
                 np.array([buses[message.channel] for message in block]),
-                np.array([message.arbitration_id | EXTENDED * message.is_extended_id for message in block]),
+                np.array([NO_DATA if m.is_error_frame or m.is_remote_frame else m.arbitration_id | EXTENDED * m.is_extended_id for m in block]),
                 [bytes(message.data) for message in block],
             )
 
 
+def _messages(path: Path) -> Generator[can.Message]:
+    if log_suffix(path) == ".mf4":
+        needing("asammdf", path)
+    if log_suffix(path) in (".csv", ".tsv", ".txt"):
+        yield from _savvycan(path)
+    else:
+        with can.LogReader(path) as reader:
+            yield from reader
+
+
+def _savvycan(path: Path) -> Iterator[can.Message]:
+    sheet, columns = read_columns(path, SAVVYCAN)
+    for index, (row, microseconds) in enumerate(zip(sheet.rows, sheet.numbers(columns["Time Stamp"]))):
+        try:
+            length = int(row[columns["LEN"]])
+            data = bytes(int(row[columns["D1"] + byte], 16) for byte in range(length))
+            extended = row[columns["Extended"]].lower() in ("true", "1", "yes")
+            frame_id, bus = int(row[columns["ID"]], 16), int(row[columns["Bus"]])
+            yield can.Message(int(microseconds) / 1e6, frame_id, is_extended_id=extended, data=data, channel=bus)
+        except (ValueError, IndexError):
+            raise sheet.fault(index, "is not a CAN frame as SavvyCAN saves it") from None
+
+
 def _bus_number(path: Path, channel: object, taken: set[int]) -> int:
+    if channel is None:  # an error frame that names no bus
+        return 0
     digits = re.search(r"\d+$", str(channel))
-    number = max(0, int(digits[0]) - (log_suffix(path) == ".trc")) if digits else 0
+    number = max(0, int(digits[0]) - (log_suffix(path) in (".trc", ".mf4"))) if digits else 0
     while number in taken:
         number += 1
     return number

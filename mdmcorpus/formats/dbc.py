@@ -8,10 +8,10 @@ from typing import Any
 
 import cantools
 import numpy as np
-from charset_normalizer import from_bytes
 
 from mdmcorpus.errors import MdmError, reading
 from mdmcorpus.formats.canlog import EXTENDED
+from mdmcorpus.formats.table import read_text
 
 MAX_BYTES = 50 * 2**20
 MESSAGE = re.compile(r"^[ \t]*BO_[ \t]+(\S+)[ \t]*(\w*).*(?:\s*\n[ \t]*SG_\b.*)*", re.MULTILINE)
@@ -28,7 +28,7 @@ def read_dbc(path: Path) -> Dbc:
     with reading(path, "a DBC"):
         if path.stat().st_size > MAX_BYTES:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for a DBC. Keep only the bus's part.")
-        text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+        text = read_text(path)
     text = "\n".join(text.splitlines())
     messages, faults = _parsed(text), []
     if messages is None:

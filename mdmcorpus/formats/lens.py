@@ -70,3 +70,13 @@ def lens_settings(lens: Lens) -> dict[str, Any]:
     numbers = {name: round(float(getattr(lens, name)), 3) for name in ("fx", "fy", "cx", "cy")}
     model = {"model": "fisheye" if lens.fisheye else "standard", "distortion": [round(float(k), 6) for k in lens.distortion]}
     return {"size": list(lens.size)} | numbers | model | ({"readout": lens.readout} if lens.readout else {})
+
+
+def opencv_yaml(lens: Lens) -> str:
+    storage = cv2.FileStorage(".yaml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+    storage.write("image_width", lens.size[0])
+    storage.write("image_height", lens.size[1])
+    storage.write("fisheye_model", int(lens.fisheye))
+    storage.write("camera_matrix", np.array([[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]]))
+    storage.write("distortion_coefficients", np.array([lens.distortion]))
+    return storage.releaseAndGetString()

@@ -14,6 +14,7 @@ from charset_normalizer import from_bytes
 from mdmcorpus.errors import MdmError, listed, reading
 
 MAX_BYTES = 512 * 2**20
+PEEK_BYTES = 2**15
 SEPARATORS = ("\t", ";", "|", ",", " ")
 NOTHING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
 THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?") for mark, point in (",.", ".,")}
@@ -76,15 +77,21 @@ class Sheet:
         return ""
 
 
-def read_sheet(path: Path, header: str | None = None) -> Sheet:
+def read_text(path: Path, size: int = -1) -> str:
+    with path.open("rb") as file:
+        return str(from_bytes(file.read(size), threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+
+
+def read_sheet(path: Path, header: str | None = None, peek: bool = False) -> Sheet:
     """Read a delimited text file, whatever its separator, without its titles, comments and empty rows.
 
     The header is the last row that stands above the data and has a cell whose `plain` name matches `header`.
+    A `peek` reads only the start of the file.
     """
     with reading(path, "a table"):
-        if path.stat().st_size > MAX_BYTES:
+        if path.stat().st_size > MAX_BYTES and not peek:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for a text table. Split it.")
-        text = str(from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or "")
+        text = read_text(path, PEEK_BYTES if peek else -1)
         separator = max(SEPARATORS, key=lambda separator: _fit(text[:65536], separator))
         rows = dict(_rows(text, separator))
     lines, names = list(rows), []

@@ -1,6 +1,7 @@
 """Robust bundle adjustment of square tags. It serves the cap and the cabin alike."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -22,10 +23,15 @@ class Sightings:
     view: np.ndarray
     tag: np.ndarray
     corners: np.ndarray  # (n, 4, 2) pixels
-    whitening: np.ndarray  # (n, 8, 8): turns the corners' errors into independent ones of unit size
+    covariance: np.ndarray  # (n, 8, 8), of the corners
+
+    @cached_property
+    def whitening(self) -> np.ndarray:
+        """What turns the corners' errors into independent ones of unit size."""
+        return np.linalg.inv(np.linalg.cholesky(self.covariance))
 
     def __getitem__(self, rows: np.ndarray) -> "Sightings":
-        return Sightings(self.view[rows], self.tag[rows], self.corners[rows], self.whitening[rows])
+        return Sightings(self.view[rows], self.tag[rows], self.corners[rows], self.covariance[rows])
 
     def groups(self, views: int, tags: int) -> np.ndarray:
         """For each view and then each tag, the number of the connected group that it is in."""
@@ -50,9 +56,19 @@ class Bundle:
         """Place the largest connected group of views and tags."""
         self._chain()
         self._adjust(40)
+        measured = self.sightings
         for _ in range(2):
-            if self._mend():
-                self._adjust(25)
+            self._mend()
+            self._allow_for_model(measured)
+            self._adjust(25)
+
+    def _allow_for_model(self, measured: Sightings) -> None:
+        """Real tags are not quite flat, nor lenses quite as modelled: add the error that the residuals show."""
+        residuals, covariance = self._linearised(measured[self.used])[0][..., None], measured.covariance[self.used]
+        for sd in np.geomspace(0.005, 2, 18):
+            if np.median(residuals.mT @ np.linalg.solve(covariance + sd**2 * np.eye(8), residuals)) < 6:
+                break
+        self.sightings = replace(measured, covariance=measured.covariance + sd**2 * np.eye(8))
 
     @property
     def used(self) -> np.ndarray:
@@ -134,19 +150,16 @@ class Bundle:
         missed = misses(moved(views, corners_of(poses, self.sizes[tag])[:, None]), self._rays[rows])
         return poses[np.log(missed + 1e-4).sum(1).argmin()]
 
-    def _mend(self, views: bool = True) -> bool:
-        """Move tags and views that are stuck in a flipped pose. Says whether there were any."""
+    def _mend(self, views: bool = True) -> None:
+        """Move tags and views that are stuck in a flipped pose."""
         if self.unknown_lens is not None:
             self._look()
-        before = self.world_from_tag.copy(), self.view_from_world.copy()
         for tag in np.flatnonzero(np.isfinite(self.world_from_tag[:, 0, 0])):
             self.world_from_tag[tag] = self._tag_pose(tag)
         if views:
             doubted = self.used & ~self.errors()[1]
             for view in np.unique(self.sightings.view[doubted]):
                 self.view_from_world[view] = self._view_pose(view)
-        after = self.world_from_tag, self.view_from_world
-        return not all(np.array_equal(*pair, equal_nan=True) for pair in zip(before, after))
 
     def _velocities(self) -> np.ndarray:
         """How fast the world turns and moves in each view, from the frames next to it."""

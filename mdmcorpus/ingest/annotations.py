@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.formats.elan import Annotation, Media, read_eaf
+from mdmcorpus.formats.elan_text import read_elan_text
 from mdmcorpus.formats.table import read_columns
 from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.store.steps import Output
@@ -16,7 +17,7 @@ def ingest_annotations(layout: Layout, recorded: list[dict[str, Any]], out: Outp
     """`recorded` holds the `files` rows of the session's video and sound."""
     tables, links = [], []
     for file in layout.of("elan"):
-        elan = read_eaf(layout.root / file.path)
+        elan = (read_eaf if file.path.lower().endswith(".eaf") else read_elan_text)(layout.root / file.path)
         own = [
             {"file": file.path, "device": row["device"], "origin": row["start"] + (media.origin or 0)}
             | {"stated": media.origin is not None}

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError, listed, unknown
-from mdmcorpus.formats.canlog import has_own_zero, read_log
+from mdmcorpus.formats.canlog import DATED, has_own_zero, read_log
 from mdmcorpus.formats.dbc import Dbc, decode_signals, read_dbc
+from mdmcorpus.formats.signals import DEWESOFT, Signal, read_signals
 from mdmcorpus.ingest.layout import Layout
 from mdmcorpus.progress import progress
 from mdmcorpus.store.settings import Can
@@ -39,7 +41,8 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
             seen[key].update(dict(zip(*np.unique(lengths[rows], return_counts=True))))
             ends[key[0]] = max(ends[key[0]], times[rows].max())
     messages = _assign(seen, dbcs, settings, out)
-    out.write_parts("can", (decode_frames(frames, groups, messages) for frames, groups in _grouped(out.file("can_frames"))))
+    decoded = (decode_frames(frames, groups, messages) for frames, groups in _grouped(out.file("can_frames")))
+    out.write_parts("can", chain(progress(decoded, "Decoding CAN"), _signal_tables(layout, ends, out)))
 
     for device, bus in sorted({key[:2] for key in seen}):
         counts = [(key, size, n) for key in seen if key[:2] == (device, bus) for size, n in seen[key].items()]
@@ -48,7 +51,7 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
         out.note(f"{device}: {total} CAN frames on bus {bus}; {sum(n for _, n in lost)} of {ids} ids not decoded")
     if seen and not dbcs:
         out.note("no DBC: put the car's .dbc file beside the CAN log and ingest again to decode it")
-    logs = [file._asdict() | {"recording": 0, "start": 0.0, "duration": ends[file.device or ""]} for file in layout.of("can")]
+    logs = [file._asdict() | {"recording": 0, "start": 0.0, "duration": ends[file.device or ""]} for file in layout.of("can") + layout.of("signals")]
     return logs + [file._asdict() | {"device": None} for file in layout.of("dbc")]
 
 
@@ -63,6 +66,24 @@ def _frames(layout: Layout) -> Iterator[dict[str, Any]]:
             zero = min(dated.values()) if path in dated else 0
             for block in read_log(path):
                 yield {"device_t": block.time - zero, "bus": block.bus, "id": block.id, "data": block.data, "device": device}
+
+
+def _signal_tables(layout: Layout, ends: dict[str, float], out: Output) -> Iterator[dict[str, Any]]:
+    """Signals that came decoded. Their times count from the device's zero, unless they are dates."""
+    for file in layout.of("signals"):
+        unread, count, zero, device = [], 0, None, file.device or ""
+        for signal in read_signals(layout.root / file.path):
+            if not isinstance(signal, Signal):
+                unread.append(signal)
+            elif len(signal.times):
+                zero = zero if zero is not None else signal.times[0] * (signal.times[0] > DATED)
+                ends[device], count = max(ends[device], signal.times[-1] - zero), count + 1
+                names = {"device": device, "message": Path(file.path).stem, "signal": signal.name, "unit": signal.unit}
+                yield names | {"device_t": signal.times - zero, "value": signal.values.astype(float)}
+        out.note(f"{file.path}: {count} decoded signals")
+        if unread:
+            remedy = "In DEWESoft, copy them to maths channels, or export them as CSV or MDF"
+            out.note(f"{file.path}: unreadable: {listed(unread, 100)}. {remedy * file.path.lower().endswith(DEWESOFT)}".strip())
 
 
 def _grouped(file: Path) -> Iterator[tuple[pa.Table, dict[Key, np.ndarray]]]:

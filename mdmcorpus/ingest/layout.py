@@ -10,20 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.ingest.kinds import EXPORT_FIRST, TEXT_TABLES, kind_of
 from mdmcorpus.store.raw import fingerprint, frame_pattern, natural
 
 MAX_DEPTH = 8
-KINDS = {
-    "video": r".*\.(mp4|mov|m4v|mkv|avi)",
-    "sound": r".*\.(wav|flac|aiff?|ogg|w64|rf64|mp3)",
-    "can": r".*\.(asc|log|trc)(\.gz)?|.*\.blf",
-    "dbc": r".*\.dbc",
-    "elan": r".*\.eaf",
-    "frames": r"[^0-9]*\*[^0-9]*\.(png|ply|npy)",
-    "pixels": r"road[ _-]?targets\.(csv|tsv|txt)",
-    "timestamps": r".*(time|stamp).*\.(csv|tsv|txt)",
-}
-RECORDED = ("video", "sound", "can", "frames")
+RECORDED = ("video", "sound", "can", "signals", "frames")
 CLUTTER = re.compile(
     r"[.~$].*|.*\.(lrv|thm|pfsx|bak|sav)|.*\.eaf\.\d+|thumbs\.db|desktop\.ini|__macosx|system volume information"
     r"|get_started_with_gopro\.url|misc",
@@ -65,9 +56,8 @@ def scan(root: Path) -> Layout:
         layout.files.append(RawFile("../lab.toml", "settings", None))
     first_chapters: dict[str, str] = {}
     for parts in _walk(root):
-        path, name = "/".join(parts), parts[-1].lower()
-        kind = next((kind for kind, pattern in KINDS.items() if re.fullmatch(pattern, name)), None)
-        device = parts[0] if len(parts) > 1 else Path(name.removesuffix(".gz")).stem
+        path, kind = "/".join(parts), kind_of(root.joinpath(*parts))
+        device = parts[0] if len(parts) > 1 else Path(parts[0].lower().removesuffix(".gz")).stem
         if len(parts) == 1 and (chapter := GOPRO.fullmatch(device)):
             device = first_chapters.setdefault(chapter["recording"], device)
         elif len(parts) == 1 and kind in ("frames", "timestamps"):
@@ -78,9 +68,33 @@ def scan(root: Path) -> Layout:
             layout.files.append(RawFile(path, kind, None if kind in ("elan", "pixels") else device_name(device)))
         else:
             layout.unused.append(path)
+    _sort_tables(layout)
     if not any(file.kind in (*RECORDED, "elan") for file in layout.files):
         raise MdmError(f"{root}: holds no video, sound, depth frames, CAN log or ELAN file. Name a session's folder.")
     return layout
+
+
+def _sort_tables(layout: Layout) -> None:
+    """Settle the files whose meaning depends on what lies beside them."""
+    framed, filmed = ({file.device for file in layout.of(kind)} for kind in ("frames", "video"))
+    recorded = {file.device for file in layout.files if file.kind in RECORDED and file.kind != "signals"}
+    originals = {file.path.lower()[:-4] for file in layout.of("elan") if file.path.lower().endswith(".eaf")}
+    for file in list(layout.files):
+        name, is_text = file.path.lower(), file.path.lower().endswith(TEXT_TABLES)
+        if file.kind in EXPORT_FIRST:
+            if file.device not in recorded | {other.device for other in layout.of("signals")}:
+                raise MdmError(f"{layout.root / file.path}: {EXPORT_FIRST[file.kind]}")
+        elif file.kind == "signals" and is_text and file.device in framed:
+            if not layout.of("timestamps", file.device):
+                layout.files[layout.files.index(file)] = file._replace(kind="timestamps")
+                continue
+        elif file.kind == "signals" and is_text:  # a camera's telemetry, or a loose table, is on no logger's clock
+            if file.device not in filmed and ("/" in name or not recorded):
+                continue
+        elif file.kind != "elan" or not is_text or name[:-4].removesuffix(".eaf") not in originals:
+            continue
+        layout.files.remove(file)
+        layout.unused.append(file.path)
 
 
 def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -11,6 +11,7 @@ from mdmcorpus.errors import MdmError
 from mdmcorpus.formats.audio import probe_sound
 from mdmcorpus.formats.depth import read_depth, read_timestamps
 from mdmcorpus.formats.image import read_image
+from mdmcorpus.formats.signals import DEWESOFT
 from mdmcorpus.formats.video import index_video
 from mdmcorpus.ingest.layout import Layout, RawFile, recordings
 from mdmcorpus.store.raw import frame_names
@@ -49,11 +50,14 @@ def index_media(layout: Layout, settings: SessionSettings, out: Output) -> Media
     for device in sorted({file.device for file in layout.files if file.device}):
         _add_videos(media, layout, device, out)
         _add_depth(media, layout, device, settings, out)
-        for file in layout.of("sound", device):
+        loggers = [file for file in layout.of("signals", device) if file.path.lower().endswith(DEWESOFT)]
+        for file in layout.of("sound", device) + loggers:
             channels = {span["channel"] for span in media.audio if span["stream"] == device}
-            media.files.append(row := file._asdict() | {"recording": 0, "start": 0.0})
+            row = file._asdict() | {"kind": "sound", "recording": 0, "start": 0.0}
             media.add_sound(row, layout.root / file.path, len(channels))
-            out.note(f"{device}: {row['channels']} sound channels at {row['sample_rate']} Hz, {row['duration']:.1f} s")
+            if "channels" in row:
+                media.files.append(row)
+                out.note(f"{device}: {row['channels']} sound channels at {row['sample_rate']} Hz, {row['duration']:.1f} s")
     for row in media.files:
         row.pop("continues", None)
     return media

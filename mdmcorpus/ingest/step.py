@@ -61,7 +61,7 @@ def _record_facts(
             devices[row["device"]] += [row["kind"], *["sound"] * bool(row.get("channels"))]
             recordings[row["device"]].append([row["fingerprint"], row.get("start"), row.get("duration")])
     for name in [*settings.claps, *settings.devices, *filter(None, [settings.clock])]:
-        if device_name(name) not in devices and not layout.root.with_name("lab.toml").is_file():
+        if device_name(name).split(":")[0] not in devices and not layout.root.with_name("lab.toml").is_file():
             raise unknown(f"device ({layout.root / 'session.toml'})", name, devices)
     wishes = [device_name(settings.clock or ""), session.fact("ingest", "clock"), "back"]
     wishes += [device for device in sorted(devices) if "video" in devices[device]] + sorted(devices)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from mdmcorpus.geometry.pose import Pose, Rotation, columns_of, degrees_between, pose_of
 from mdmcorpus.geometry.squares import moved
-from mdmcorpus.label.cap import is_label, video_lens
+from mdmcorpus.label.cap import video_lens
 from mdmcorpus.progress import parallel
 from mdmcorpus.store.align import covering
 from mdmcorpus.store.session import SessionStore
@@ -49,7 +49,7 @@ class Watch:
         if fit is None or len(fit.tags) < 0.7 * detected or np.degrees(fit.error / self.tracker.lens.fx) > WORST_FIT:
             self.misfits += detected >= 2
             return None
-        return fit if is_label(fit) and len(fit.tags) >= 2 and fit.rotation_sd <= WORST_ROTATION_SD else None
+        return fit if fit.is_sure and len(fit.tags) >= 2 and fit.rotation_sd <= WORST_ROTATION_SD else None
 
     def shift(self, first: Fit, second: Fit) -> float:
         """How far, in degrees, the anchors lie apart in two fits' pictures."""

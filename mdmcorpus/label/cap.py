@@ -27,7 +27,6 @@ from mdmcorpus.tags.sequence import track
 from mdmcorpus.tags.tracker import Fit, TagSet, Tracker
 
 CHUNK = 240  # frames that are tracked and saved together. Chunks are independent, so any pool gives one result.
-WORST_ROTATION_SD = 1.0  # degrees; a vaguer pose is not a label
 SAMPLED_FRAMES = 200  # kept for `mdm reliability`; at most a tenth of a short recording
 
 
@@ -83,7 +82,7 @@ class Chunk:
                     kept[number] = image.copy()
                 yield image
 
-        fits = [fit if is_label(fit) else None for fit in track(self.tracker, images(), self.clip.times)]
+        fits = [fit if fit and fit.is_sure else None for fit in track(self.tracker, images(), self.clip.times)]
         samples = [
             row
             for number, fit in zip(self.clip.frames, fits)
@@ -110,10 +109,6 @@ class Chunk:
             pq.write_table(conform(rows, TABLES[table].stored), partial)
 
 
-def is_label(fit: Fit | None) -> bool:
-    return fit is not None and not fit.ambiguous and fit.rotation_sd <= WORST_ROTATION_SD
-
-
 def fit_columns(fits: list[Fit | None]) -> dict[str, Any]:
     poses = Pose.from_matrix(np.array([fit.pose for fit in fits if fit]).reshape(-1, 4, 4))
     quality = [(len(fit.tags), fit.error, fit.rotation_sd, fit.position_sd) if fit else (0, *[np.nan] * 3) for fit in fits]
@@ -124,6 +119,7 @@ def fit_columns(fits: list[Fit | None]) -> dict[str, Any]:
 def track_cap(session: SessionStore, out: Output, pool: Executor) -> None:
     stream = cap_stream(session)
     tracker = Tracker(TagSet.from_rows(session.rig.settings.family, session.table("cap_model")), video_lens(stream))
+    out.facts["shape"] = tracker.lens.size[::-1]
     count = min(SAMPLED_FRAMES, -(-len(stream) // 10))
     sampled = frozenset(np.random.default_rng(0).choice(len(stream), count, replace=False).tolist())
     chunks = [Chunk(tracker, stream.name, clip, sampled, out.scratch) for clip in stream.clips(np.arange(len(stream)), CHUNK)]

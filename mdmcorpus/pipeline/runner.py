@@ -146,10 +146,18 @@ class Runner:
         if session.decision("reference") is None and session.file("face"):
             with self.corpus.lock("reference"):
                 if not self.corpus.versions("reference"):
-                    self.make_reference(session)
-            self.take_reference(session, max(self.corpus.versions("reference")))
+                    self._make_reference(session)
+            self._take_reference(session, max(self.corpus.versions("reference")))
 
-    def make_reference(self, session: Session) -> int:
+    def change_reference(self, source: Session) -> None:
+        with self.corpus.lock("reference"):
+            number = self._make_reference(source)
+        for session in self.corpus.sessions():
+            with self.corpus.lock(session):
+                if session.decision("reference"):
+                    self._take_reference(session, number)
+
+    def _make_reference(self, session: Session) -> int:
         from mdmcorpus.label.head import make_reference
 
         folder = self.corpus.next_version("reference")
@@ -158,7 +166,7 @@ class Runner:
         self.say(f"{session.name}: its driver's face is now the corpus's reference, which sets the zero of head pose")
         return int(folder.path.name)
 
-    def take_reference(self, session: Session, number: int) -> None:
+    def _take_reference(self, session: Session, number: int) -> None:
         source = self.corpus.versions("reference")[number].fact("reference", "source")
         session.decide("reference", {"number": number, "source": source})
 

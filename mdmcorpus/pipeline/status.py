@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.pipeline.graph import STEPS
 from mdmcorpus.store.corpus import Corpus, Session
-from mdmcorpus.store.tables import TABLES
-
-ALL_STEPS = ("ingest", *STEPS)
+from mdmcorpus.store.tables import STEP_ORDER, TABLES
 
 
 def raw_changes(session: Session) -> dict[str, str]:
@@ -17,11 +14,11 @@ def raw_changes(session: Session) -> dict[str, str]:
 
 def states(session: Session) -> dict[str, str]:
     """Each step as `done`, `skipped`, `problem`, `stale` or `to do`."""
-    found = {}
-    for name in ALL_STEPS:
+    found, stale = {}, session.stale_steps()
+    for name in STEP_ORDER:
         if (record := session.record(name)) is None:
             found[name] = "to do"
-        elif session.is_stale(name) or (name == "ingest" and "changed" in raw_changes(session).values()):
+        elif name in stale or (name == "ingest" and "changed" in raw_changes(session).values()):
             found[name] = "stale"
         else:
             found[name] = "problem" if record.problems else "skipped" if record.skipped else "done"
@@ -44,8 +41,8 @@ def problems(session: Session) -> Iterator[str]:
             yield f"the raw file {path} is {change}. " + (
                 "Put it back" if change == "missing" else f"Run: {session.command('ingest')}"
             )
-    for name in ALL_STEPS:
-        if (record := session.record(name)) and not session.is_stale(name):
+    for name in STEP_ORDER:
+        if (record := session.record(name)) and record.problems and not session.is_stale(name):
             yield from record.problems
 
 
@@ -63,7 +60,7 @@ def validate_corpus(corpus: Corpus, names: list[str] | None, repair: bool) -> It
                 remedy = session.command(TABLES[table].step) if repair else "mdm validate --repair"
                 yield f"{session.name}: the table {table!r} is damaged. Run: {remedy}"
             yield from (f"{session.name}: {problem}" for problem in problems(session))
-            if stale := [step for step in ALL_STEPS if session.is_stale(step)]:
+            if stale := session.stale_steps():
                 yield f"{session.name}: out of date: {', '.join(stale)}. Run: {session.command(stale[0])}"
         except MdmError as error:
             yield str(error)

@@ -10,6 +10,7 @@ import numpy as np
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import FORWARD_FROM_CAMERA, Pose, from_angles
 from mdmcorpus.simulate.render import Mesh, Tag, Thing, grid_mesh, sphere_grid
+from mdmcorpus.tags.family import tag_cells
 
 EYES = np.array([-0.72, 0.36, 0.2])
 MIDDLE = np.array([-0.55, 0.05, 0.1])
@@ -83,6 +84,8 @@ class Car:
             rows = [(up, 180 + step * (np.arange(n) - (n - 1) / 2)) for up, step, n in ((-8, 23, 9), (16, 24, 8), (41, 33, 5), (67, 0, 1))]
             shell = sphere_grid(np.radians(np.linspace(72, 288, 24)), np.radians(np.linspace(-20, 90, 14)))
         places = np.concatenate([sphere_grid(np.radians(around), np.radians([up]))[0] for up, around in rows]) * radius
+        cells, _, width = tag_cells(self.family, 0)
+        size *= 1.25 * width / len(cells)  # so that the printed tags are as large in every family
         lift, rng = np.array([0, 0, 0.035 * self.headband]), np.random.default_rng([self.seed, 2])
         tags = [Tag(self.family, n, size, facing(at + lift, 2 * at + lift, 180 + rng.normal(0, 3))) for n, at in enumerate(places)]
         return [grid_mesh(shell * (radius - 0.003) + lift, 0.03), *tags]

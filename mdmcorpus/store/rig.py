@@ -44,6 +44,8 @@ class RigFolder:
     def source(self) -> str:
         """A digest of all that a calibration depends on."""
         lenses = [self.path / camera.file for camera in self.settings.cameras.values() if camera.file]
+        if missing := [lens for lens in lenses if not lens.is_file()]:
+            raise MdmError(f"{self.toml}: names the lens {missing[0]}, which is not there. Make it with `mdm rig lens`.")
         files = [*filter(None, [self.scan]), *self.cap_photos, *self.survey, *self.stills.values(), *lenses]
         return digest([self.settings.model_dump(mode="json"), list(self.stills), [fingerprint(file) for file in files]])
 

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.store.durable import digest, file_digest, flush, read_json, write_json
-from mdmcorpus.store.tables import TABLES
+from mdmcorpus.store.tables import STEP_ORDER, TABLES
 
 FORMAT = 1
 ROW_GROUP = 2**17
@@ -148,6 +148,10 @@ class StepFolder:
                 or any(self.is_stale(source, known) for source in _sources(record.inputs))
             )
         return known[step]
+
+    def stale_steps(self) -> list[str]:
+        known: dict[str, bool] = {}
+        return [step for step in STEP_ORDER if self.is_stale(step, known)]
 
     def is_current(self, step: str) -> bool:
         return self.record(step) is not None and not self.is_stale(step)

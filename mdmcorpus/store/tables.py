@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from mdmcorpus.errors import unknown
 
+STEP_ORDER = ("ingest", "sync", "rig", "cap_model", "cap", "cameras", "face", "reference", "head", "board", "gaze")
 TYPES = {
     "text": pa.string(),
     "integer": pa.int64(),
@@ -79,7 +80,7 @@ DEVICE = Column("device", "text", "the device whose clock it is on")
 FRAME = Column("frame", "integer", "position in the stream, from 0")
 T = Column("t", "time", "session time", "s")
 SPAN = Column("start", "time", "session time", "s"), Column("end", "time", "session time, not included", "s")
-BUS = Column("bus", "integer", "the bus, from 0")
+BUS = Column("bus", "integer", "the bus, from 0; null for a signal that came already decoded")
 TAG = Column("tag", "integer", "the tag's number in its family")
 TAG_SIZE = Column("size", "number", "side of its black square", "m")
 POSITION_SD = Column("position_sd", "number", "expected RMS error of the position", "m")
@@ -100,7 +101,7 @@ TABLES = dict([
     _table(
         "files", "ingest", "raw file, or folder of frames",
         Column("path", "text", "relative to the raw session folder"),
-        Column("kind", "text", "`video`, `sound`, `depth`, `grey`, `timestamps`, `can`, `dbc`, `elan`, `pixels` or `settings`"),
+        Column("kind", "text", "`video`, `sound`, `depth`, `grey`, `timestamps`, `can`, `dbc`, `signals`, `elan`, `pixels` or `settings`"),
         DEVICE,
         Column("recording", "integer", "which of the device's recordings it is part of; chapters share one"),
         Column("start", "number", "device time of its first sample", "s"),
@@ -139,13 +140,13 @@ TABLES = dict([
     ),
     _table(
         "can_frames", "ingest", "CAN data frame", T, BUS,
-        Column("id", "integer", "with bit 31 set for a 29-bit id, as in a DBC"),
+        Column("id", "integer", "with bit 31 set for a 29-bit id, as in a DBC; -1 for an error or remote frame"),
         Column("data", "bytes", "payload"), DEVICE,
         exported=False,
     ),
     _table(
         "can", "ingest", "decoded sample", T, BUS,
-        Column("message", "text", "as the DBC names it"), Column("signal", "text", "as the DBC names it"),
+        Column("message", "text", "as the DBC names it; else the stem of the signal's file"), Column("signal", "text", "as the DBC names it"),
         Column("value", "number", "scaled as the DBC says"), Column("unit", "text", "as the DBC names it"), DEVICE,
     ),
     _table(

@@ -18,7 +18,7 @@ SMALLEST_PICTURE = 16  # pixels; the detector crashes on much less
 class Sighting(NamedTuple):
     tag: int
     corners: np.ndarray  # (4, 2)
-    whitening: np.ndarray  # (8, 8)
+    covariance: np.ndarray  # (8, 8)
 
 
 def prepared(image: np.ndarray) -> np.ndarray:
@@ -96,4 +96,4 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
     corners, _, by_homography = _through(homography, lens, CORNERS[:, :2])
     spread = by_homography.reshape(8, 8) @ covariance[:8, :8] @ by_homography.reshape(8, 8).T
     spread += (e.SHARED_ERROR * noise) ** 2 * (np.tile(np.eye(2), (4, 4)) + np.eye(8))
-    return Sighting(tag, corners, np.linalg.inv(np.linalg.cholesky(spread)))
+    return Sighting(tag, corners, spread)

@@ -19,7 +19,8 @@ TAG, X, Y, Z, U, V, NU, NV, HALF, DELAY, UPRIGHT, THIN, CODED, FOUND, FIELDS = r
 LIGHT = (np.arange(256) / 255) ** 2.2  # undoes the usual tone curve: optics blur light, not grey levels
 STEEPEST = 0.2  # cosine of the largest angle at which a tag is still measured
 BIAS_SD = 0.5  # pixels
-SHARED_ERROR = 0.3  # the part of an edge's error that all edges of its tag have in common
+SHARED_ERROR = 0.15  # the part of an edge's error that all edges of its tag have in common
+CORRELATED = 5.0  # neighbouring edges err alike, so a pose's variance is larger than if they did not; from simulation
 LEAST_NOISE = 0.02  # pixels
 
 
@@ -249,4 +250,4 @@ def solve(
             if sums[tag, 1]:
                 spare = max(sums[tag, 1] - OWN, 1.0)
                 state[tag, NOISE] = max(math.sqrt((sums[tag, 2] + 2 * state[tag, NOISE] ** 2) / (spare + 2)), LEAST_NOISE)
-    return whole[:, 7:]
+    return whole[:, 7:] * CORRELATED

@@ -19,7 +19,8 @@ STILL = np.zeros(6)
 FEWEST_EDGES = 16  # that a tag must show to be used
 PROOF = 18  # edges of the codes that must agree; on a wrong tag, as many are reversed as agree
 CLOSE = 0.4  # of half a cell: an edge this near the model agrees with it
-CLEARLY_BETTER = 12  # in log likelihood
+CLEARLY_BETTER = 25  # in log likelihood
+WORST_ROTATION_SD = 1.0  # degrees
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,11 @@ class Fit:
     @property
     def rotation_sd(self) -> float:
         return math.degrees(math.sqrt(abs(self.covariance[:3, :3].trace())))
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the rotation is good enough to be a label."""
+        return not self.ambiguous and self.rotation_sd <= WORST_ROTATION_SD
 
     @property
     def position_sd(self) -> float:
@@ -154,7 +160,7 @@ class Tracker:
             if fine and settled and (reverse[usable] <= 0.1 * count[usable]).all():
                 close, against = fit.close, edges[usable[tags] & (edges[:, e.FOUND] < 0), e.CODED].sum()
                 proven = fit.edges[close, e.CODED].sum() - 3 * against >= self.body.proof and close.mean() > 0.7
-                return self._unflipped(fit) if proven else None
+                return self.unflipped(fit) if proven else None
         return None
 
     def solve(self, fit: Fit, rounds: int) -> Fit:
@@ -174,7 +180,7 @@ class Tracker:
         count = e.expect(model, self.lens.packed, pose, velocity, every, edges, halves)
         return edges[:count], halves[:count]
 
-    def _unflipped(self, fit: Fit) -> Fit:
+    def unflipped(self, fit: Fit) -> Fit:
         """Tags that lie nearly in one plane look much the same tilted either way from the line of sight. Try both."""
         own = self.body.body_from_tag[fit.tags]
         normal = own[:, :3, 2].mean(0)

@@ -1,0 +1,1 @@
+"""Analyses of a corpus. Tables in, tables out."""

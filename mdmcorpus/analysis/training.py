@@ -1,0 +1,18 @@
+"""The table that gaze models learn from."""
+
+import pandas as pd
+
+from mdmcorpus.geometry.pose import ANGLES, POSITION
+from mdmcorpus.store.session import SessionStore
+
+GAZE = ["frame", "t", "azimuth", "elevation", "direction_sd", "source", "target", "glance", "protocol_step", "driving"]
+
+
+def training_table(session: SessionStore) -> pd.DataFrame:
+    """A row for each frame with both a head pose and a gaze direction."""
+    head = session.table("head_pose", ["frame", *POSITION, *ANGLES, "method"])
+    rows = session.table("gaze", GAZE).dropna(subset="azimuth").merge(head, on="frame").astype({"protocol_step": "Int64"})
+    about = session.table("drivers")
+    rows.insert(0, "driver", pd.Series(about["driver"].iloc[0], rows.index, "str"))
+    rows.insert(0, "session", pd.Series(session.name, rows.index, "str"))
+    return rows
