@@ -21,7 +21,6 @@ SUBSETS = 16  # of each size in each frame; where there are more, so many are dr
 MOST_FRAMES = 1500  # of a whole corpus
 
 
-
 @dataclass(frozen=True)
 class Sample:
     """One frame's measurements of single tags."""
@@ -39,7 +38,9 @@ class Sample:
         for subset in subsets:
             state = np.zeros((len(self.tracker.body.tags), e.STATE))
             state[:, e.NOISE] = 0.3
-            fit = Fit(self.pose.copy(), np.concatenate([self.edges[row] for row in np.flatnonzero(subset)]), state, STILL)
+            fit = Fit(
+                self.pose.copy(), np.concatenate([self.edges[row] for row in np.flatnonzero(subset)]), state, STILL
+            )
             fit = self.tracker.unflipped(self.tracker.solve(fit, rounds=6))
             poses.append(fit.pose if fit.is_sure else np.full((4, 4), np.nan))
         return np.array(poses)
@@ -49,7 +50,10 @@ class Sample:
         return paper_poses(self.tracker.lens, pixels, self.tracker.body.corners[list(self.corners)], subsets)
 
     def differences(self) -> pd.DataFrame:
-        parts = [self._compared("mdm", len(self.edges), self.own_poses), self._compared("paper", len(self.corners), self.paper_poses)]
+        parts = [
+            self._compared("mdm", len(self.edges), self.own_poses),
+            self._compared("paper", len(self.corners), self.paper_poses),
+        ]
         return pd.concat(parts).assign(frame=self.number)
 
     def _compared(self, estimator: str, tags: int, poses: Callable[[np.ndarray], np.ndarray]) -> pd.DataFrame:
@@ -83,7 +87,11 @@ def _samples(session: SessionStore, most: int, first: int, seed: int) -> Iterato
     poses = session.table("cap_pose", where={"frame": frames}).set_index("frame")
     for number, (frame, tags) in enumerate(rows[rows["frame"].isin(frames)].groupby("frame"), first):
         edges = [np.array(own, dtype=float).reshape(-1, e.FIELDS) for own in tags["edges"]]
-        corners = {int(own[0, e.TAG]): seen.reshape(4, 2).astype(float) for own, seen in zip(edges, tags["corners"]) if seen is not None}
+        corners = {
+            int(own[0, e.TAG]): seen.reshape(4, 2).astype(float)
+            for own, seen in zip(edges, tags["corners"])
+            if seen is not None
+        }
         yield Sample(tracker, pose_of(poses.loc[frame]).as_matrix(), edges, corners, number, seed)
 
 
@@ -95,7 +103,9 @@ def subset_reliability(sessions: Sequence[SessionStore], pool: Executor, seed: i
     subsets that labelling would have left null, which count in no other figure.
     """
     most = -(-MOST_FRAMES // max(len(sessions), 1))
-    samples = [sample for index, session in enumerate(sessions) for sample in _samples(session, most, index * most, seed)]
+    samples = [
+        sample for index, session in enumerate(sessions) for sample in _samples(session, most, index * most, seed)
+    ]
     rows = pd.concat([pd.DataFrame(), *parallel(pool, Sample.differences, samples, "Fitting subsets of tags")])
     if rows.empty:
         raise MdmError("no sampled frame shows three or more of the cap's tags, so there are no subsets to compare.")
@@ -108,8 +118,24 @@ def subset_reliability(sessions: Sequence[SessionStore], pool: Executor, seed: i
             pulls = (share * (own[axis] - mean)).groupby(own["frame"].to_numpy()).sum()
             error = np.sqrt(pulls @ pulls * frames / (frames - 1)) if frames > 1 else np.nan
             sd = np.sqrt(share @ (own[axis] - mean) ** 2)
-            table.append((estimator, int(size), axis, mean, sd, error, unposed, frames, len(own), (own["weight"] == 1).all()))
-    return pd.DataFrame(table, columns=["estimator", "n_tags", "axis", "mean", "sd", "standard_error", "unposed", "frames", "subsets", "enumerated"])
+            table.append(
+                (estimator, int(size), axis, mean, sd, error, unposed, frames, len(own), (own["weight"] == 1).all())
+            )
+    return pd.DataFrame(
+        table,
+        columns=[
+            "estimator",
+            "n_tags",
+            "axis",
+            "mean",
+            "sd",
+            "standard_error",
+            "unposed",
+            "frames",
+            "subsets",
+            "enumerated",
+        ],
+    )
 
 
 def fewest_tags(table: pd.DataFrame, degrees: float = 1) -> pd.DataFrame:
@@ -123,5 +149,9 @@ def fewest_tags(table: pd.DataFrame, degrees: float = 1) -> pd.DataFrame:
 
 def tags_seen(sessions: Sequence[SessionStore]) -> pd.DataFrame:
     """How many frames rest on each number of tags."""
-    counts = pd.concat(session.table("cap_pose", ["n_tags"])["n_tags"].value_counts() for session in sessions).groupby(level=0).sum()
+    counts = (
+        pd.concat(session.table("cap_pose", ["n_tags"])["n_tags"].value_counts() for session in sessions)
+        .groupby(level=0)
+        .sum()
+    )
     return pd.DataFrame({"frames": counts, "share": counts / counts.sum()}).rename_axis("n_tags").reset_index()

@@ -11,7 +11,9 @@ GAZE = ["frame", "t", "azimuth", "elevation", "direction_sd", "source", "target"
 def training_table(session: SessionStore) -> pd.DataFrame:
     """A row for each frame with both a head pose and a gaze direction."""
     head = session.table("head_pose", ["frame", *POSITION, *ANGLES, "method"])
-    rows = session.table("gaze", GAZE).dropna(subset="azimuth").merge(head, on="frame").astype({"protocol_step": "Int64"})
+    rows = (
+        session.table("gaze", GAZE).dropna(subset="azimuth").merge(head, on="frame").astype({"protocol_step": "Int64"})
+    )
     about = session.table("drivers")
     rows.insert(0, "driver", pd.Series(about["driver"].iloc[0], rows.index, "str"))
     rows.insert(0, "session", pd.Series(session.name, rows.index, "str"))

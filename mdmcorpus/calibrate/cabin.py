@@ -1,6 +1,7 @@
 """The cabin's map: anchors, markers and cameras, from the survey and the reference stills."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -26,7 +27,9 @@ def stated_camera_pose(cabin: Cabin) -> Pose:
 
 def guess_lens(views: list[View], fisheye: bool) -> Lens:
     """The ideal lens through which the largest tags look most like squares."""
-    corners = sorted((seen.corners for view in views for seen in view.sightings), key=lambda c: -np.ptp(c, axis=0).prod())
+    corners = sorted(
+        (seen.corners for view in views for seen in view.sightings), key=lambda c: -np.ptp(c, axis=0).prod()
+    )
     size = views[0].lens.size
 
     def misfit(lens: Lens) -> float:
@@ -35,17 +38,20 @@ def guess_lens(views: list[View], fisheye: bool) -> Lens:
         return float(np.median(misses(corners_of(poses, np.ones(len(rays))), rays) * lens.fx))
 
     focals = np.geomspace(0.4, 2, 24) * max(size)
-    return min((Lens(**vars(Lens.pinhole(size, float(focal))) | {"fisheye": fisheye}) for focal in focals), key=misfit)
+    return min((replace(Lens.pinhole(size, float(focal)), fisheye=fisheye) for focal in focals), key=misfit)
 
 
-def map_cabin(folder: RigFolder, views: list[View], unknown_lens: Lens | None, out: Output) -> tuple[TagMap, pd.DataFrame]:
+def map_cabin(
+    folder: RigFolder, views: list[View], unknown_lens: Lens | None, out: Output
+) -> tuple[TagMap, pd.DataFrame]:
     """Write `markers` and `rig_cameras`. Gives the map, and the rows of its tags."""
     settings = folder.settings
     tags = TagMap.solved(views, settings, unknown_lens)
     errors = tags.error_rows("cabin")
     if not errors["rms"].iloc[0] < WORST_FIT * max(1, views[0].lens.size[0] / 2000):
         raise MdmError(
-            f"{folder.path}: the survey does not fit one cabin: {error_summary(errors)}. Check the lenses and tag sizes "
+            f"{folder.path}: the survey does not fit one cabin: {error_summary(errors)}. "
+            "Check the lenses and tag sizes "
             "in rig.toml, that the survey's camera did not zoom, and that no tag moved."
         )
     stills = {
@@ -57,16 +63,22 @@ def map_cabin(folder: RigFolder, views: list[View], unknown_lens: Lens | None, o
     cabin_from_world = _cabin_frame(folder, tags, stills, gaps, out)
     rows = tags.tag_rows(cabin_from_world)
     named = [*settings.anchors.tags, *settings.markers.tags.values()]
-    if doubted := sorted(set(named) & set(tags.tags[np.isfinite(tags.bundle.world_from_tag[:, 0, 0])]) - set(rows["tag"])):
+    if doubted := sorted(
+        set(named) & set(tags.tags[np.isfinite(tags.bundle.world_from_tag[:, 0, 0])]) - set(rows["tag"])
+    ):
         gaps.append(f"the photos disagree about tags {listed(doubted)}. Check their size, and that they did not move")
     if vague := sorted(set(named) & set(rows["tag"][rows["position_sd"] > WORST_TAG])):
-        gaps.append(f"tags {listed(vague)} are known to no better than 1 cm. Photograph them closer, from two more sides")
+        gaps.append(
+            f"tags {listed(vague)} are known to no better than 1 cm. Photograph them closer, from two more sides"
+        )
     rows = rows[rows["position_sd"] <= WORST_TAG]
 
     markers = pd.DataFrame(list(settings.markers.tags.items()), columns=["marker", "tag"])
     markers = markers.merge(rows, on="tag", how="left")[["marker", *POSITION, "position_sd"]]
     out.write("markers", markers)
-    out.write_parts("rig_cameras", ({"stream": name} | columns_of(cabin_from_world * pose) for name, pose in stills.items()))
+    out.write_parts(
+        "rig_cameras", ({"stream": name} | columns_of(cabin_from_world * pose) for name, pose in stills.items())
+    )
     out.note(f"cabin: {len(rows)} tags from {len(views)} pictures, {error_summary(errors)}")
     out.note(
         f"cabin: {rows['tag'].isin(settings.anchors.tags).sum()} of {len(settings.anchors.tags)} anchors, "
@@ -90,20 +102,27 @@ def _gaps(folder: RigFolder, tags: TagMap, stills: dict[str, Pose]) -> Iterator[
     in_map = np.isfinite(bundle.view_from_world[:, 0, 0])
     for group in np.unique(groups[len(views) :][~placed]):
         own, members = tags.tags[groups[len(views) :] == group], np.flatnonzero(groups[: len(views)] == group)
-        cameras = [views[index].camera for index in members if views[index].name.startswith("reference/")]
+        cameras = [views[index].camera for index in members.tolist() if views[index].name.startswith("reference/")]
         if cameras or named & set(own):
             # Photos are mostly taken in order, so the map's photo that is next in line shows what is near.
-            near = min(np.flatnonzero(in_map), key=lambda index: np.abs(members - index).min())
+            near = min(np.flatnonzero(in_map).tolist(), key=lambda index: np.abs(members - index).min())
             yield (
-                f"tags {listed(own)}{' and the camera ' + listed(cameras) if cameras else ''} are cut off from the map. "
+                f"tags {listed(own)}{' and the camera ' + listed(cameras) if cameras else ''} are cut off "
+                "from the map. "
                 f"Take a survey photo that shows two of them with two mapped tags, such as "
                 f"{listed((seen.tag for seen in views[near].sightings), 4)} of {views[near].name}"
             )
     if unseen := sorted(named - set(tags.tags)):
-        yield f"no picture shows tags {listed(unseen, 20)}. Photograph each with two other tags, or take it out of rig.toml"
+        yield (
+            f"no picture shows tags {listed(unseen, 20)}. Photograph each with two other tags, "
+            "or take it out of rig.toml"
+        )
     for view, mapped in zip(views, in_map):
         if view.name.startswith("reference/") and view.camera not in stills and (mapped or not view.sightings):
-            yield f"{view.name} shows fewer than two usable tags. Put more in that camera's view, survey them, and retake it"
+            yield (
+                f"{view.name} shows fewer than two usable tags. Put more in that camera's view, survey them, "
+                "and retake it"
+            )
 
 
 def _cabin_frame(folder: RigFolder, tags: TagMap, stills: dict[str, Pose], gaps: list[str], out: Output) -> Pose:
@@ -113,18 +132,25 @@ def _cabin_frame(folder: RigFolder, tags: TagMap, stills: dict[str, Pose], gaps:
         if cabin.camera not in stills:
             raise MdmError(
                 f"{folder.path}: the cabin frame is on the camera {cabin.camera!r}, which the map does not reach. Add "
-                f"reference/{cabin.camera}.jpg, or choose another camera or measured tags under [cabin] in rig.toml.{why}"
+                f"reference/{cabin.camera}.jpg, or choose another camera or measured tags under [cabin] in "
+                f"rig.toml.{why}"
             )
         return stated_camera_pose(cabin) * stills[cabin.camera].inv()
     mapped = tags.tag_rows(Pose.identity()).set_index("tag")[POSITION].reindex(list(cabin.tags)).to_numpy()
     known = np.isfinite(mapped[:, 0])
     mapped, taped = mapped[known], np.array(list(cabin.tags.values()))[known]
     if len(taped) < 3 or np.linalg.svd(taped - taped.mean(0), compute_uv=False)[1] < 0.05:
-        raise MdmError(f"{folder.toml}: cabin.tags needs three mapped tags that are not in a line. Measure another.{why}")
+        raise MdmError(
+            f"{folder.toml}: cabin.tags needs three mapped tags that are not in a line. Measure another.{why}"
+        )
     cabin_from_world = kabsch(taped, mapped)
     off = np.linalg.norm(cabin_from_world.apply(mapped) - taped, axis=1)
-    text = f"tag {np.array(list(cabin.tags))[known][off.argmax()]} is {off.max() * 1e3:.0f} mm from where it was measured"
+    text = (
+        f"tag {np.array(list(cabin.tags))[known][off.argmax()]} is {off.max() * 1e3:.0f} mm from where it was measured"
+    )
     if off.max() > WORST_TAPE:
-        raise MdmError(f"{folder.toml}: {text}. Check cabin.tags (metres; x forward, y left, z up) and the tags' sizes.")
+        raise MdmError(
+            f"{folder.toml}: {text}. Check cabin.tags (metres; x forward, y left, z up) and the tags' sizes."
+        )
     out.note(f"cabin frame: at worst, {text}")
     return cabin_from_world

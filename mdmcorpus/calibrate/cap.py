@@ -52,10 +52,16 @@ def _views(settings: RigSettings, lens: Lens, clip: Clip) -> list[View]:
 
 
 def video_views(settings: RigSettings, lens: Lens, clips: list[Clip], pool: Executor) -> list[View]:
-    return [view for views in parallel(pool, partial(_views, settings, lens), clips, "Finding the cap's tags") for view in views]
+    return [
+        view
+        for views in parallel(pool, partial(_views, settings, lens), clips, "Finding the cap's tags")
+        for view in views
+    ]
 
 
-def cap_model(views: Sequence[View], settings: RigSettings, source: object, out: Output) -> tuple[pd.DataFrame, pd.DataFrame]:
+def cap_model(
+    views: Sequence[View], settings: RigSettings, source: object, out: Output
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The cap's tags, and the errors of their fit."""
     if not any(view.sightings for view in views):
         raise MdmError(f"{source}: shows none of the cap's tags. Check family and cap.tags in rig.toml.")
@@ -79,5 +85,7 @@ def _cap_frame(world_from_tag: np.ndarray) -> Pose:
     across, pull = np.eye(3) - normals[:, :, None] * normals[:, None], 0.02 * len(poses)  # a flat set has no middle
     behind = (centres - HEAD_RADIUS * normals).mean(0)
     world_from_cap = poses[0].copy()
-    world_from_cap[:3, 3] = np.linalg.solve(across.sum(0) + pull * np.eye(3), np.einsum("nij,nj->i", across, centres) + pull * behind)
+    world_from_cap[:3, 3] = np.linalg.solve(
+        across.sum(0) + pull * np.eye(3), np.einsum("nij,nj->i", across, centres) + pull * behind
+    )
     return Pose.from_matrix(world_from_cap).inv()

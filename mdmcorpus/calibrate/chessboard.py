@@ -57,7 +57,9 @@ def _corners(pattern: tuple[int, int], still: Still) -> tuple[tuple[int, int], n
         return None
     scale = min(1, 1400 / max(image.shape))
     flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
-    found, corners = cv2.findChessboardCorners(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), pattern, flags=flags)
+    found, corners = cv2.findChessboardCorners(
+        cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), pattern, flags=flags
+    )
     if not found:
         return None
     corners = ((corners.reshape(-1, 2) + 0.5) / scale - 0.5).astype("f4")
@@ -78,22 +80,32 @@ def calibrate_lens(sources: list[Path], pattern: tuple[int, int], fisheye: bool,
     if len(sizes) > 1:
         raise MdmError(f"{sources[0]}: the pictures have several sizes. Use one camera, in one mode.")
     [size] = sizes
-    board = np.column_stack([np.indices(pattern[::-1]).reshape(2, -1).T[:, ::-1], np.zeros(np.prod(pattern))]).astype("f4")
+    board = np.column_stack([np.indices(pattern[::-1]).reshape(2, -1).T[:, ::-1], np.zeros(np.prod(pattern))]).astype(
+        "f4"
+    )
     lens, errors, focal_sd = _fit(board, views, size, fisheye)
     if (sharp := errors <= 3 * np.median(errors)).sum() >= FEWEST_VIEWS and not sharp.all():
         lens, errors, focal_sd = _fit(board, views := views[sharp], size, fisheye)
     rms = float(np.sqrt(np.mean(errors**2)))
     if not rms < WORST_FIT * max(1, size[0] / 2000):
-        raise MdmError(f"{sources[0]}: no lens fits ({rms:.1f} px RMS). Keep the board flat and still; for a wide lens, add --fisheye.")
+        raise MdmError(
+            f"{sources[0]}: no lens fits ({rms:.1f} px RMS). Keep the board flat and still; "
+            "for a wide lens, add --fisheye."
+        )
     if not focal_sd < WORST_FOCAL_SD * lens.fx:
-        raise MdmError(f"{sources[0]}: the pictures leave the focal length in doubt. Add some with the board close, and tilted by 30 degrees.")
+        raise MdmError(
+            f"{sources[0]}: the pictures leave the focal length in doubt. Add some with the board close, "
+            "and tilted by 30 degrees."
+        )
     reach = np.linalg.norm(views - (lens.cx, lens.cy), axis=-1).max() / (np.hypot(*size) / 2)
     return LensFit(lens, rms, len(views), len(found), focal_sd, float(min(reach, 1)))
 
 
 def _fit(board: np.ndarray, views: np.ndarray, size: tuple[int, int], fisheye: bool) -> tuple[Lens, np.ndarray, float]:
     """A lens, each view's RMS error, and the doubt of the focal length."""
-    _, matrix, distortion, turns, shifts, doubts, _, errors = cv2.calibrateCameraExtended([board] * len(views), list(views), size, None, None)
+    _, matrix, distortion, turns, shifts, doubts, _, errors = cv2.calibrateCameraExtended(
+        [board] * len(views), list(views), size, None, None
+    )
     lens = lens_of(size, matrix, distortion, fisheye=False)
     if not fisheye:
         return lens, errors.ravel(), float(doubts.ravel()[0])
@@ -107,6 +119,8 @@ def _fit(board: np.ndarray, views: np.ndarray, size: tuple[int, int], fisheye: b
         return (lens_at(values).project(moved(from_step(values[7:].reshape(-1, 6)).as_matrix(), board)) - views).ravel()
 
     poses = np.hstack([np.reshape(turns, (-1, 3)), np.reshape(shifts, (-1, 3))]).ravel()
-    fit = least_squares(misses, np.concatenate([[lens.fx, lens.fy, lens.cx, lens.cy, 0, 0, 0], poses]), method="lm", x_scale="jac")
+    fit = least_squares(
+        misses, np.concatenate([[lens.fx, lens.fy, lens.cx, lens.cy, 0, 0, 0], poses]), method="lm", x_scale="jac"
+    )
     focal_sd = np.sqrt(np.linalg.pinv(fit.jac.T @ fit.jac, rcond=1e-18)[0, 0] * np.mean(fit.fun**2))
     return lens_at(fit.x), np.sqrt(2 * (fit.fun.reshape(len(views), -1) ** 2).mean(1)), float(focal_sd)

@@ -24,7 +24,8 @@ class View(NamedTuple):
     time: float = np.nan  # in a video
 
 
-class Sized(NamedTuple):
+@dataclass(frozen=True)
+class Sized:
     """The tags with a known size that have one of some roles."""
 
     settings: RigSettings
@@ -70,7 +71,9 @@ class TagMap:
     def error_rows(self, part: str) -> pd.DataFrame:
         pixels, inliers = self.bundle.errors()
         views = [self.views[index] for index in self.bundle.sightings.view]
-        rows = pd.DataFrame({"square": np.where(inliers, pixels**2, np.nan), "rejected": np.isfinite(pixels) & ~inliers})
+        rows = pd.DataFrame(
+            {"square": np.where(inliers, pixels**2, np.nan), "rejected": np.isfinite(pixels) & ~inliers}
+        )
         names = {
             "all": np.full(len(rows), part),
             "camera": np.array([view.camera for view in views]),
@@ -78,7 +81,9 @@ class TagMap:
             "tag": self.tags[self.bundle.sightings.tag].astype(str),
         }
         sums = {"sightings": ("square", "count"), "rejected": ("rejected", "sum"), "rms": ("square", "mean")}
-        table = pd.concat({by: rows.groupby(key, sort=False).agg(**sums) for by, key in names.items()}, names=["by", "name"])
+        table = pd.concat(
+            {by: rows.groupby(key, sort=False).agg(**sums) for by, key in names.items()}, names=["by", "name"]
+        )
         return table.reset_index().assign(rms=np.sqrt(table["rms"].to_numpy()), part=part)
 
 
@@ -86,4 +91,6 @@ def error_summary(errors: pd.DataFrame) -> str:
     whole = errors[errors["by"] == "all"].iloc[0]
     worst = [errors[errors["by"] == by].dropna().nlargest(1, "rms").iloc[0] for by in ("photo", "tag", "camera")]
     text = ", ".join(f"{row['by']} {row['name']} {row['rms']:.2f}" for row in worst)
-    return f"{whole['rms']:.2f} px RMS over {whole['sightings']} sightings, {whole['rejected']} rejected (worst: {text})"
+    return (
+        f"{whole['rms']:.2f} px RMS over {whole['sightings']} sightings, {whole['rejected']} rejected (worst: {text})"
+    )

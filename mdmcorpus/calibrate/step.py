@@ -39,7 +39,12 @@ def calibrate(folder: RigFolder, out: Output, pool: Executor) -> None:
         tags.append(rows), errors.append(fit)  # type: ignore[func-returns-value]
     else:
         out.note("cap: there is no cap.mp4, so each session's cap model will come from its own footage")
-    cap = [settings.family, settings.cap.tags, [settings.size(tag) for tag in settings.cap.tags], asdict(lenses[camera])]
+    cap = [
+        settings.family,
+        settings.cap.tags,
+        [settings.size(tag) for tag in settings.cap.tags],
+        asdict(lenses[camera]),
+    ]
 
     if folder.survey or folder.stills:
         views, unknown = _cabin_views(folder, lenses, pool, out)
@@ -78,7 +83,11 @@ def _lenses(folder: RigFolder) -> dict[str, Lens]:
 def _view(folder: RigFolder, lenses: dict[str, Lens], roles: tuple[str, ...], photo: tuple[Path, str]) -> View:
     path, camera = photo
     image, settings = read_grey(path), folder.settings
-    lens = fitted(lenses[camera], image.shape, path) if camera in lenses else Lens.pinhole(image.shape[::-1], max(image.shape))
+    lens = (
+        fitted(lenses[camera], image.shape, path)
+        if camera in lenses
+        else Lens.pinhole(image.shape[::-1], max(image.shape))
+    )
     seen = sight_tags(image, settings.family, lens, Sized(settings, roles), max(1, min(image.shape) // 1200))
     return View(f"{path.parent.name.lower()}/{path.name}", camera, lens, seen)
 
@@ -89,14 +98,18 @@ def _photo_views(
     return parallel(pool, partial(_view, folder, lenses, roles), photos, "Finding tags in photos")
 
 
-def _cabin_views(folder: RigFolder, lenses: dict[str, Lens], pool: Executor, out: Output) -> tuple[list[View], Lens | None]:
+def _cabin_views(
+    folder: RigFolder, lenses: dict[str, Lens], pool: Executor, out: Output
+) -> tuple[list[View], Lens | None]:
     """The survey and the stills; and the first guess at the survey's lens, if it is unknown."""
     stills = [(path, camera) for camera, path in folder.stills.items() if camera in lenses]
     for camera in sorted(folder.stills.keys() - lenses.keys()):
         out.note(f"not used: {folder.stills[camera]}, since rig.toml has no lens for {camera!r}")
     views = _photo_views(folder, [(path, SURVEY) for path in folder.survey] + stills, lenses, FIXED, pool)
     if not any(view.sightings for view in views):
-        raise MdmError(f"{folder.path}: no survey photo shows a tag of known size. Check family and tag_size in rig.toml.")
+        raise MdmError(
+            f"{folder.path}: no survey photo shows a tag of known size. Check family and tag_size in rig.toml."
+        )
     survey = views[: len(folder.survey)]
     if SURVEY in lenses or not any(view.sightings for view in survey):
         return views, None

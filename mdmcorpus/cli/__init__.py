@@ -7,7 +7,20 @@ from typing import Annotated
 
 import typer
 
-from mdmcorpus.cli import calibrate, demo, export, ingest, label, reference, reliability, rig, run, status, sync, validate
+from mdmcorpus.cli import (
+    calibrate,
+    demo,
+    export,
+    ingest,
+    label,
+    reference,
+    reliability,
+    rig,
+    run,
+    status,
+    sync,
+    validate,
+)
 from mdmcorpus.errors import MdmError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)

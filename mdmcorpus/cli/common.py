@@ -24,7 +24,10 @@ def _corpus_folder(context: typer.Context, given: Path) -> Path:
 
 
 CorpusFolder = Annotated[
-    Path, typer.Option(callback=_corpus_folder, show_default=False, help="The corpus folder; else MDM_CORPUS, else ./corpus.")
+    Path,
+    typer.Option(
+        callback=_corpus_folder, show_default=False, help="The corpus folder; else MDM_CORPUS, else ./corpus."
+    ),
 ]
 Sessions = Annotated[list[str] | None, typer.Argument(show_default=False, help="Session names; all if none is given.")]
 RawFolders = Annotated[list[Path], typer.Argument(help="Raw session folders. Each becomes a session of its name.")]

@@ -11,7 +11,9 @@ NOTICE = "Everything in this folder was simulated by `mdm demo`.\n"
 
 
 def demo(
-    out: Annotated[Path, typer.Option(help="The folder for the recording, its corpus and its export.")] = Path("mdm-demo"),
+    out: Annotated[Path, typer.Option(help="The folder for the recording, its corpus and its export.")] = Path(
+        "mdm-demo"
+    ),
     jobs: Jobs = None,
 ) -> None:
     """Simulate a short session, and run the whole pipeline on it."""
@@ -33,7 +35,9 @@ def demo(
         partial.rename(truth)
     run([raw], out / "rig", out / "export", jobs, out / "corpus")
 
-    errors = errors_against(open_corpus(out / "corpus")["demo"], {file.stem: pd.read_parquet(file) for file in truth.iterdir()})
+    errors = errors_against(
+        open_corpus(out / "corpus")["demo"], {file.stem: pd.read_parquet(file) for file in truth.iterdir()}
+    )
     print(f"\nErrors against the simulation's truth:\n{errors.rename_axis(None).round(3).to_string()}")
     print("\nTry this in Python:\n  import pandas as pd")
     print(f"  gaze = pd.read_parquet({(out / 'export' / 'gaze').as_posix()!r})")

@@ -7,7 +7,9 @@ from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, RawFolders, runni
 
 def ingest(
     raw: RawFolders,
-    replace: Annotated[bool, typer.Option("--replace", help="Accept that a stored session's recordings are gone.")] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Accept that a stored session's recordings are gone.")
+    ] = False,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Index raw sessions into the corpus.

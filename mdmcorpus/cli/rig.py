@@ -7,7 +7,9 @@ import typer
 from mdmcorpus.cli.common import Jobs
 from mdmcorpus.errors import MdmError
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Set up a rig folder: its settings, tags and lenses.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Set up a rig folder: its settings, tags and lenses."
+)
 Folder = Annotated[Path, typer.Argument(help="The rig folder.")]
 
 
@@ -62,8 +64,16 @@ def lens(
     with replacing(out) as partial:
         partial.write_text(f"{opencv_yaml(fit.lens)}# {MARK}\n")
     print(f"Wrote {out}: {fit.rms:.2f} px RMS over {fit.views} of {fit.pictures} pictures")
-    print(f"  fx {fit.lens.fx:.1f} (sd {fit.focal_sd:.1f}), cx {fit.lens.cx:.1f}, cy {fit.lens.cy:.1f}, k1 {fit.lens.distortion[0]:.3f}")
+    print(
+        f"  fx {fit.lens.fx:.1f} (sd {fit.focal_sd:.1f}), cx {fit.lens.cx:.1f}, cy {fit.lens.cy:.1f}, "
+        f"k1 {fit.lens.distortion[0]:.3f}"
+    )
     if fit.focal_sd > 0.003 * fit.lens.fx:
-        print(f"  Distances will be uncertain by {fit.focal_sd / fit.lens.fx:.1%}. More pictures, close and tilted, lower that.")
+        print(
+            f"  Distances will be uncertain by {fit.focal_sd / fit.lens.fx:.1%}. More pictures, "
+            "close and tilted, lower that."
+        )
     if fit.reach < 0.8:
-        print(f"  The board came only {fit.reach:.0%} of the way to the corners; beyond that, the lens is extrapolated.")
+        print(
+            f"  The board came only {fit.reach:.0%} of the way to the corners; beyond that, the lens is extrapolated."
+        )

@@ -27,7 +27,9 @@ class Page:
         self.axes = self.figure.add_axes((0, 0, 1, 1), xlim=(0, size[0]), ylim=(size[1], 0))
         self.axes.axis("off")
         self.axes.plot([MARGIN, MARGIN + 100], [size[1] - MARGIN] * 2, "k|-", lw=0.5, solid_capstyle="butt")
-        self.write(MARGIN, size[1] - MARGIN - 4, "Print at 100%, not fitted to the page: this line must measure 100 mm.")
+        self.write(
+            MARGIN, size[1] - MARGIN - 4, "Print at 100%, not fitted to the page: this line must measure 100 mm."
+        )
 
     def write(self, x: float, y: float, text: str) -> None:
         self.axes.text(x, y, text, fontsize=6.5, va="top", parse_math=False)
@@ -40,20 +42,22 @@ class Page:
 
 def write_tags(settings: RigSettings, helpers: int, path: Path) -> int:
     """Every tag of a rig, some more to help the survey, and a chessboard. Gives the number of pages."""
-    markers = {tag: f"marker {name}" for name, tag in settings.markers.tags.items()}
-    names = {tag: markers.get(tag, role) for role, (_, tags) in settings.groups.items() for tag in tags}
-    free = (tag for tag in count() if tag not in names)
-    names |= {tag: "survey" for tag in islice(free, helpers if settings.tag_size else 0)}
-    if max(names) >= (available := tag_count(settings.family)):
-        raise MdmError(f"{settings.family} has no tag {max(names)}. Use tags from 0 to {available - 1}, or fewer --helpers.")
     mark_of(path)
     with replacing(path) as partial, PdfPages(partial, metadata={"Creator": MARK}) as pdf:
-        for page in _pages(settings, names):
+        for page in pages(settings, helpers):
             pdf.savefig(page.figure)
         return pdf.get_pagecount()
 
 
-def _pages(settings: RigSettings, names: dict[int, str]) -> Iterator[Page]:
+def pages(settings: RigSettings, helpers: int) -> Iterator[Page]:
+    markers = {tag: f"marker {name}" for name, tag in settings.markers.tags.items()}
+    names = {tag: markers.get(tag, role) for role, (_, tags) in settings.groups.items() for tag in tags}
+    free = (tag for tag in count() if tag not in names)
+    names |= dict.fromkeys(islice(free, helpers if settings.tag_size else 0), "survey")
+    if max(names) >= (available := tag_count(settings.family)):
+        raise MdmError(
+            f"{settings.family} has no tag {max(names)}. Use tags from 0 to {available - 1}, or fewer --helpers."
+        )
     page, x, y, row = Page(), MARGIN, MARGIN, 0.0
     for tag in sorted(names, key=lambda tag: (settings.size(tag), tag)):
         cells, _, width = tag_cells(settings.family, tag)
@@ -76,5 +80,9 @@ def _pages(settings: RigSettings, names: dict[int, str]) -> Iterator[Page]:
 def _chessboard() -> Page:
     page = Page()
     page.fill(np.indices((CHESSBOARD[0] + 1, CHESSBOARD[1] + 1)).sum(0) % 2 == 0, 28, 20, 22)
-    page.write(MARGIN, 250, f"Chessboard of {CHESSBOARD[0]}x{CHESSBOARD[1]} inner corners, for `mdm rig lens`. Glue it to something flat.")
+    page.write(
+        MARGIN,
+        250,
+        f"Chessboard of {CHESSBOARD[0]}x{CHESSBOARD[1]} inner corners, for `mdm rig lens`. Glue it to something flat.",
+    )
     return page

@@ -24,7 +24,9 @@ def reliability_figure(table: pd.DataFrame, seen: pd.DataFrame) -> Figure:
     panels = figure.subplot_mosaic([["mdm mean", "paper mean", "seen"], ["mdm sd", "paper sd", "seen"]])
     for (estimator, axis), rows in table.groupby(["estimator", "axis"], sort=False):
         errors = 2 * rows["standard_error"].fillna(0)
-        panels[f"{estimator} mean"].errorbar(rows["n_tags"], rows["mean"], errors, marker="o", ms=4, capsize=2, label=axis)
+        panels[f"{estimator} mean"].errorbar(
+            rows["n_tags"], rows["mean"], errors, marker="o", ms=4, capsize=2, label=axis
+        )
         panels[f"{estimator} sd"].plot(rows["n_tags"], rows["sd"], marker="o", ms=4)
     for estimator, title in TITLES.items():
         panels[f"{estimator} mean"].set(title=title, ylabel="mean difference from all tags (deg)")

@@ -56,7 +56,9 @@ def sound_blocks(path: Path, first: int = 0) -> Iterator[np.ndarray]:
                 channels = signals.microphones(file)
                 rate = round(channels[0].sample_rate)
                 for start in range(first, channels[0].number_of_samples, BLOCK_SECONDS * rate):
-                    block = [own.scaled((start + 0.5) / own.sample_rate, count=BLOCK_SECONDS * rate)[1] for own in channels]
+                    block = [
+                        own.scaled((start + 0.5) / own.sample_rate, count=BLOCK_SECONDS * rate)[1] for own in channels
+                    ]
                     yield np.column_stack(block).astype(np.float32)
         else:
             with video.open_container(path) as container:

@@ -48,7 +48,14 @@ def read_log(path: Path, size: int = 2**17) -> Iterator[Frames]:
             yield Frames(
                 np.array([message.timestamp for message in block]),
                 np.array([buses[message.channel] for message in block]),
-                np.array([NO_DATA if m.is_error_frame or m.is_remote_frame else m.arbitration_id | EXTENDED * m.is_extended_id for m in block]),
+                np.array(
+                    [
+                        NO_DATA
+                        if m.is_error_frame or m.is_remote_frame
+                        else m.arbitration_id | EXTENDED * m.is_extended_id
+                        for m in block
+                    ]
+                ),
                 [bytes(message.data) for message in block],
             )
 

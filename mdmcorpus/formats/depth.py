@@ -1,6 +1,7 @@
 """Depth frames, saved one a file, and their time stamps."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,8 +28,8 @@ class DepthFrame:
 def read_depth(path: Path) -> DepthFrame:
     """A 16-bit PNG in millimetres, a PLY with a point for every pixel, or a NumPy dump."""
     with reading(path, "a depth frame"):
-        suffix = path.suffix.lower()
-        data = {".ply": _read_ply, ".npy": np.load}.get(suffix, read_image)(path)
+        readers: dict[str, Callable[[Path], np.ndarray]] = {".ply": _read_ply, ".npy": np.load}
+        data = readers.get(path.suffix.lower(), read_image)(path)
         if data.ndim == 2 and data.dtype != np.uint8:
             z = data.astype(np.float32) * np.float32(1e-3 if data.dtype.kind in "iu" else 1)
             return DepthFrame(np.where(z > 0, z, np.nan))
@@ -49,7 +50,7 @@ def _read_ply(path: Path) -> np.ndarray:
         points = dict(zip((name for name, _ in fields), values.T))
     else:
         order = ">" if "big_endian" in text else "<"
-        layout = [(name, np.dtype(PLY_TYPES.get(kind, kind)).newbyteorder(order)) for name, kind in fields]
+        layout = [(name, order + np.dtype(PLY_TYPES.get(kind, kind)).str[1:]) for name, kind in fields]
         records = np.frombuffer(body, layout, int(count))
         points = {axis: records[axis] for axis in "xyz"}
     xyz = np.stack([points[axis] for axis in "xyz"], axis=-1)

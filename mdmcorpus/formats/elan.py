@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -79,7 +80,7 @@ def _depth(eaf: Any, tier: str) -> int:
 def _aligned_spans(eaf: Any) -> dict[str, Span]:
     """Spans in milliseconds. Unaligned slots are spread evenly between their aligned neighbours, parents first."""
     times = {slot: time for slot, time in eaf.timeslots.items() if time is not None}
-    spans = {}
+    spans: dict[str, Span] = {}
     for tier in sorted(eaf.tiers, key=lambda tier: _depth(eaf, tier)):
         aligned = eaf.tiers[tier][0]
         following = {start: end for start, end, *_ in aligned.values()}
@@ -108,4 +109,4 @@ def _add_referring_spans(eaf: Any, spans: dict[str, Span]) -> None:
             if set(ordered) != set(keys):
                 ordered = keys
             bounds = np.linspace(*spans.get(parent, (np.nan, np.nan)), len(keys) + 1)
-            spans.update(zip(ordered, zip(bounds, bounds[1:])))
+            spans.update(zip(ordered, pairwise(bounds)))

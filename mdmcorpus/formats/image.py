@@ -8,7 +8,6 @@ import numpy as np
 from mdmcorpus.errors import reading
 
 
-
 def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     with reading(path, "a picture"):
         image = cv2.imdecode(np.fromfile(path, np.uint8), flags)

@@ -1,6 +1,7 @@
 """Lens files: Gyroflow profiles, and OpenCV's YAML, XML and JSON."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def read_lens(path: Path) -> Lens:
     kept = 4 if lens.fisheye else 5
     if any(lens.distortion[kept:]):
         raise MdmError(f"{path}: has more distortion terms than the {kept} that are supported. Use `mdm rig lens`.")
-    return Lens(**vars(lens) | {"distortion": lens.distortion[:kept]})
+    return replace(lens, distortion=lens.distortion[:kept])
 
 
 def lens_of(size: Any, matrix: Any, distortion: Any, fisheye: bool, readout: float = 0) -> Lens:
@@ -39,7 +40,9 @@ def _gyroflow(profile: dict[str, Any]) -> Lens:
         raise ValueError("it describes a stretched picture, or a lens model that is not OpenCV's")
     size, values = profile["calib_dimension"], profile["fisheye_params"]
     readout = abs(profile.get("frame_readout_time") or 0) / 1000
-    return lens_of((size["w"], size["h"]), values["camera_matrix"], values["distortion_coeffs"], "fisheye" in model, readout)
+    return lens_of(
+        (size["w"], size["h"]), values["camera_matrix"], values["distortion_coeffs"], "fisheye" in model, readout
+    )
 
 
 def _opencv(text: str) -> Lens:
@@ -54,21 +57,30 @@ def _opencv(text: str) -> Lens:
         node = node.getNode("data") if node.isMap() else node
         return [node.at(index).real() for index in range(node.size())] if node.isSeq() else [node.real()]
 
-    size = numbers("imagesize") if "imagesize" in nodes else numbers("imagewidth", "width") + numbers("imageheight", "height")
+    size = (
+        numbers("imagesize")
+        if "imagesize" in nodes
+        else numbers("imagewidth", "width") + numbers("imageheight", "height")
+    )
     distortion = numbers("distortioncoefficients", "distcoeffs", "distcoeff", "dist", "d")
     if "fisheyemodel" in nodes:
         fisheye = bool(numbers("fisheyemodel")[0])
     elif "distortionmodel" in nodes:
         fisheye = nodes["distortionmodel"].string() in ("equidistant", "fisheye")
     elif fisheye := len(distortion) == 4:
-        raise ValueError("four coefficients may be of either model; add a line 'fisheye_model: 1' or 'fisheye_model: 0'")
+        raise ValueError(
+            "four coefficients may be of either model; add a line 'fisheye_model: 1' or 'fisheye_model: 0'"
+        )
     return lens_of(size, numbers("cameramatrix", "k", "mtx"), distortion, fisheye)
 
 
 def lens_settings(lens: Lens) -> dict[str, Any]:
     """A lens as its section of `rig.toml`."""
     numbers = {name: round(float(getattr(lens, name)), 3) for name in ("fx", "fy", "cx", "cy")}
-    model = {"model": "fisheye" if lens.fisheye else "standard", "distortion": [round(float(k), 6) for k in lens.distortion]}
+    model = {
+        "model": "fisheye" if lens.fisheye else "standard",
+        "distortion": [round(float(k), 6) for k in lens.distortion],
+    }
     return {"size": list(lens.size)} | numbers | model | ({"readout": lens.readout} if lens.readout else {})
 
 

@@ -48,7 +48,9 @@ def _table(path: Path) -> Iterator[Signal | str]:
         raise MdmError(f"{path}: has no time column with rows below it. Name one 'time', in seconds.")
     names = [re.fullmatch(r"(.*?)\s*(?:[\[(]([^\[(]*)[\])])?", name, re.DOTALL).groups() for name in sheet.header]  # type: ignore[union-attr]
     if not any(is_number(cell) or ":" in cell for cell in sheet.rows[0]):
-        names = [(name, unit or below.strip("[]()")) for (name, unit), below in zip(names, sheet.rows[0] + [""] * len(names))]
+        names = [
+            (name, unit or below.strip("[]()")) for (name, unit), below in zip(names, sheet.rows[0] + [""] * len(names))
+        ]
         sheet = Sheet(path, sheet.header, sheet.rows[1:], sheet.lines[1:])
     if ":" in sheet.texts(clock)[0]:
         times = np.array([as_seconds(text) for text in sheet.texts(clock)], dtype=float)
@@ -73,7 +75,11 @@ def _mdf(path: Path) -> Iterator[Signal | str]:
             for index in (index for index in range(len(entry.channels)) if index != file.masters_db.get(group)):
                 [signal] = file.select([(None, group, index)], ignore_value2text_conversions=True, validate=True)
                 numeric = signal.samples.dtype.kind in "fiub" and signal.samples.ndim == 1
-                yield Signal(signal.name, signal.unit or None, signal.timestamps, signal.samples) if numeric else signal.name
+                yield (
+                    Signal(signal.name, signal.unit or None, signal.timestamps, signal.samples)
+                    if numeric
+                    else signal.name
+                )
 
 
 def open_dewesoft(path: Path) -> Any:
@@ -96,4 +102,8 @@ def _dewesoft(path: Path) -> Iterator[Signal | str]:
             except RuntimeError:  # the vendor's library no longer reads CAN channels
                 yield channel.name
             else:
-                yield Signal(channel.name, channel.unit or None, times, values) if len(times) == len(values) else channel.name
+                yield (
+                    Signal(channel.name, channel.unit or None, times, values)
+                    if len(times) == len(values)
+                    else channel.name
+                )

@@ -105,11 +105,14 @@ class Bundle:
     def _chain(self) -> None:
         """Start from one view, then add the view that sees most placed tags, and so on."""
         seen, views = self.sightings, len(self.times)
-        self.view_from_world, self.world_from_tag = np.full((views, 4, 4), np.nan), np.full((len(self.sizes), 4, 4), np.nan)
+        self.view_from_world, self.world_from_tag = (
+            np.full((views, 4, 4), np.nan),
+            np.full((len(self.sizes), 4, 4), np.nan),
+        )
         self._look()
         groups = seen.groups(views, len(self.sizes))
         counts = np.bincount(seen.view, minlength=views) * (groups[:views] == np.bincount(groups[views:]).argmax())
-        view, next_adjustment = counts.argmax(), 4
+        view, next_adjustment = int(counts.argmax()), 4
         self.view_from_world[view] = np.eye(4)
         for placed in range(1, views + 1):
             for tag in seen.tag[seen.view == view]:
@@ -122,7 +125,7 @@ class Bundle:
             waiting = np.isnan(self.view_from_world[seen.view, 0, 0]) & np.isfinite(self.world_from_tag[seen.tag, 0, 0])
             if not waiting.any():
                 return
-            view = np.bincount(seen.view[waiting]).argmax()
+            view = int(np.bincount(seen.view[waiting]).argmax())
             self.view_from_world[view] = self._view_pose(view)
 
     def _look(self) -> None:
@@ -154,7 +157,7 @@ class Bundle:
         """Move tags and views that are stuck in a flipped pose."""
         if self.unknown_lens is not None:
             self._look()
-        for tag in np.flatnonzero(np.isfinite(self.world_from_tag[:, 0, 0])):
+        for tag in np.flatnonzero(np.isfinite(self.world_from_tag[:, 0, 0])).tolist():
             self.world_from_tag[tag] = self._tag_pose(tag)
         if views:
             doubted = self.used & ~self.errors()[1]
@@ -176,13 +179,17 @@ class Bundle:
         return total / np.maximum(count, 1)
 
     def _linearised(self, seen: Sightings, velocities: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """(n, 8) residuals, and their (n, 8, 17) derivatives by the view's pose, the tag's pose and the unknown lens."""
+        """(n, 8) residuals, and their (n, 8, 17) derivatives by the view, the tag and the unknown lens."""
         views, tags = self.view_from_world[seen.view], self.world_from_tag[seen.tag]
         world = corners_of(tags, self.sizes[seen.tag])
         arms = world @ views[:, :3, :3].mT
         velocity = (self._velocities() if velocities is None else velocities)[seen.view, None]
         motion = np.cross(velocity[..., :3], arms) + velocity[..., 3:]
-        pixels, by_point, by_lens = np.empty(seen.corners.shape), np.empty((len(world), 4, 2, 3)), np.zeros((len(world), 4, 2, 5))
+        pixels, by_point, by_lens = (
+            np.empty(seen.corners.shape),
+            np.empty((len(world), 4, 2, 3)),
+            np.zeros((len(world), 4, 2, 5)),
+        )
         for index, lens in enumerate(self.lenses):
             rows = self.lens_of[seen.view] == index
             points = arms[rows] + views[rows, None, :3, 3] + lens.delay(seen.corners[rows])[..., None] * motion[rows]
@@ -211,7 +218,9 @@ class Bundle:
         starts = np.stack([6 * seen.view, 6 * (views + seen.tag), np.full(len(weights), size - 5)], axis=1)
         columns = (starts[..., None] + np.arange(6)).reshape(-1, 1, 18)[..., :17].repeat(8, axis=1)
         values = (derivatives * weights[:, None, None]).ravel()
-        jacobian = sparse.csr_array((values, columns.ravel(), np.arange(0, len(values) + 1, 17)), (residuals.size, size))
+        jacobian = sparse.csr_array(
+            (values, columns.ravel(), np.arange(0, len(values) + 1, 17)), (residuals.size, size)
+        )
         return (jacobian.T @ jacobian).tocsc(), jacobian.T @ (residuals * weights[:, None]).ravel(), scale
 
     def _cost(self, seen: Sightings, velocities: np.ndarray, scale: float) -> float:
@@ -229,7 +238,9 @@ class Bundle:
                 step = -splu(_damped(normal, damping), "MMD_AT_PLUS_A", diag_pivot_thresh=0).solve(gradient)
                 poses = _stepped(np.concatenate(start[:2]), step[:-5].reshape(-1, 6))
                 self.view_from_world, self.world_from_tag = poses[:views], poses[views:]
-                self.lenses = [_nudged(old, step[-5:]) if i == self.unknown_lens else old for i, old in enumerate(start[2])]
+                self.lenses = [
+                    _nudged(old, step[-5:]) if i == self.unknown_lens else old for i, old in enumerate(start[2])
+                ]
                 if (gain := cost - self._cost(seen, velocities, scale)) >= 0:
                     break
                 damping *= 10
@@ -255,7 +266,14 @@ def _stepped(poses: np.ndarray, steps: np.ndarray) -> np.ndarray:
 def _nudged(lens: Lens, step: np.ndarray) -> Lens:
     k1, k2, *rest = (*lens.distortion, 0, 0, 0, 0, 0)[: 4 if lens.fisheye else 5]
     focal, cx, cy, dk1, dk2 = map(float, step)
-    return replace(lens, fx=lens.fx + focal, fy=lens.fy + focal, cx=lens.cx + cx, cy=lens.cy + cy, distortion=(k1 + dk1, k2 + dk2, *rest))
+    return replace(
+        lens,
+        fx=lens.fx + focal,
+        fy=lens.fy + focal,
+        cx=lens.cx + cx,
+        cy=lens.cy + cy,
+        distortion=(k1 + dk1, k2 + dk2, *rest),
+    )
 
 
 def _cross_matrices(vectors: np.ndarray) -> np.ndarray:

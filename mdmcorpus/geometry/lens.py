@@ -8,7 +8,9 @@ from typing import Any
 import numba
 import numpy as np
 
-compiled: Any = partial(numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"})
+compiled: Any = partial(
+    numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"}
+)
 
 
 @compiled
@@ -75,7 +77,9 @@ class Lens:
 
     @cached_property
     def _model(self) -> tuple[float, ...]:
-        return tuple(map(float, (self.fx, self.fy, self.cx, self.cy, *(*self.distortion, 0, 0, 0, 0, 0)[:5], self.fisheye)))
+        return tuple(
+            map(float, (self.fx, self.fy, self.cx, self.cy, *(*self.distortion, 0, 0, 0, 0, 0)[:5], self.fisheye))
+        )
 
     @cached_property
     def _delay(self) -> tuple[float, float, float]:

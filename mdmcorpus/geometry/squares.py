@@ -41,7 +41,9 @@ def misses(points: np.ndarray, rays: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.sqrt(((points[..., :2] / depth - rays[..., :2]) ** 2).sum(-1).mean(-1)), nan=1e6)
 
 
-def body_pose(rays: np.ndarray, camera_from_tags: np.ndarray, body_from_tags: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def body_pose(
+    rays: np.ndarray, camera_from_tags: np.ndarray, body_from_tags: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
     """`camera_from_body` from n tags, given their (n, 2, 4, 4) `square_poses`. Wrong tags and flips are outvoted."""
     corners, seen = corners_of(body_from_tags, sizes), corners_of(camera_from_tags[:, 0], sizes)
     width = np.linalg.norm(rays[:, 0] - rays[:, 2], axis=1)

@@ -103,7 +103,10 @@ def cell_medians(points: np.ndarray, values: np.ndarray, least: int = 1) -> np.n
     inside = ((cells >= 0) & (cells < len(AXIS))).all(axis=1) & np.isfinite(values)
     cells, values = cells[inside, 0] * len(AXIS) + cells[inside, 1], values[inside]
     counts = np.bincount(cells, minlength=len(AXIS) ** 2)
-    ordered = np.append(values[np.argsort(cells + 0.9 * (values - values.min(initial=0)) / (np.ptp(np.append(values, 0)) + 1e-9))], np.nan)
+    ordered = np.append(
+        values[np.argsort(cells + 0.9 * (values - values.min(initial=0)) / (np.ptp(np.append(values, 0)) + 1e-9))],
+        np.nan,
+    )
     starts = counts.cumsum() - counts
     medians = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
     return np.where(counts >= least, medians, np.nan).reshape(len(AXIS), -1)

@@ -48,10 +48,15 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
         counts = [(key, size, n) for key in seen if key[:2] == (device, bus) for size, n in seen[key].items()]
         lost = [(key, n) for key, size, n in counts if key not in messages or size < messages[key].length]
         total, ids = sum(n for *_, n in counts), len({key for key, _ in lost})
-        out.note(f"{device}: {total} CAN frames on bus {bus}; {sum(n for _, n in lost)} of {ids} ids not decoded")
+        out.note(
+            f"{device}: {total} CAN frames on bus {bus}; {sum(n for _, n in lost)} of them, with {ids} ids, not decoded"
+        )
     if seen and not dbcs:
         out.note("no DBC: put the car's .dbc file beside the CAN log and ingest again to decode it")
-    logs = [file._asdict() | {"recording": 0, "start": 0.0, "duration": ends[file.device or ""]} for file in layout.of("can") + layout.of("signals")]
+    logs = [
+        file._asdict() | {"recording": 0, "start": 0.0, "duration": ends[file.device or ""]}
+        for file in layout.of("can") + layout.of("signals")
+    ]
     return logs + [file._asdict() | {"device": None} for file in layout.of("dbc")]
 
 
@@ -65,7 +70,13 @@ def _frames(layout: Layout) -> Iterator[dict[str, Any]]:
         for path in sorted(paths, key=firsts.__getitem__):
             zero = min(dated.values()) if path in dated else 0
             for block in read_log(path):
-                yield {"device_t": block.time - zero, "bus": block.bus, "id": block.id, "data": block.data, "device": device}
+                yield {
+                    "device_t": block.time - zero,
+                    "bus": block.bus,
+                    "id": block.id,
+                    "data": block.data,
+                    "device": device,
+                }
 
 
 def _signal_tables(layout: Layout, ends: dict[str, float], out: Output) -> Iterator[dict[str, Any]]:
@@ -82,8 +93,8 @@ def _signal_tables(layout: Layout, ends: dict[str, float], out: Output) -> Itera
                 yield names | {"device_t": signal.times - zero, "value": signal.values.astype(float)}
         out.note(f"{file.path}: {count} decoded signals")
         if unread:
-            remedy = "In DEWESoft, copy them to maths channels, or export them as CSV or MDF"
-            out.note(f"{file.path}: unreadable: {listed(unread, 100)}. {remedy * file.path.lower().endswith(DEWESOFT)}".strip())
+            remedy = ". In DEWESoft, copy them to maths channels, or export them as CSV or MDF"
+            out.note(f"{file.path}: unreadable: {listed(unread, 100)}" + remedy * file.path.lower().endswith(DEWESOFT))
 
 
 def _grouped(file: Path) -> Iterator[tuple[pa.Table, dict[Key, np.ndarray]]]:
@@ -112,7 +123,9 @@ def _assign(seen: dict[Key, Counter[int]], dbcs: dict[str, Dbc], settings: Can, 
     """The message that each id stands for on its bus. One id means different things on different buses."""
     buses = sorted({key[:2] for key in seen})
     fits = {
-        (path, bus): sum(dbc.messages[key[2]].length in seen[key] for key in seen if key[:2] == bus and key[2] in dbc.messages)
+        (path, bus): sum(
+            dbc.messages[key[2]].length in seen[key] for key in seen if key[:2] == bus and key[2] in dbc.messages
+        )
         for path, dbc in dbcs.items()
         for bus in buses
     }
@@ -131,7 +144,9 @@ def _assign(seen: dict[Key, Counter[int]], dbcs: dict[str, Dbc], settings: Can, 
             if defined := [dbcs[path].messages[key[2]] for path in paths if key[2] in dbcs[path].messages]:
                 messages[key] = defined[0]
         if paths:
-            how = "" if settings.buses or len(buses) == len(dbcs) == 1 else ", as the best fit; can.buses overrides that"
+            how = (
+                "" if settings.buses or len(buses) == len(dbcs) == 1 else ", as the best fit; can.buses overrides that"
+            )
             out.note(f"{bus[0]}: bus {bus[1]} is decoded with {listed(paths).replace(', ', ', else ')}{how}")
     return messages
 
@@ -139,19 +154,25 @@ def _assign(seen: dict[Key, Counter[int]], dbcs: dict[str, Dbc], settings: Can, 
 def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dict[Key, Any]) -> Any:
     """Rows of `can`, in the frames' order. A frame that is shorter than its message is not that message."""
     starts, lengths, payload = _payloads(frames)
-    names, sources, values = [], [], []
+    decoded, counts = [], np.zeros(len(frames), np.int32)
     for key in sorted(groups.keys() & messages.keys()):
         message = messages[key]
         rows = groups[key][lengths[groups[key]] >= message.length]
-        for signal, carrying, value in decode_signals(message, payload[starts[rows, None] + np.arange(message.length)]):
-            names.append((key[0], key[1], message.name, signal.name, signal.unit or None))
-            sources.append(rows[carrying])
-            values.append(value)
-    if not names:
+        for signal, carrying, values in decode_signals(
+            message, payload[starts[rows, None] + np.arange(message.length)]
+        ):
+            decoded.append(((key[0], key[1], message.name, signal.name, signal.unit or None), rows[carrying], values))
+            counts[rows[carrying]] += 1
+    if not decoded:
         return {}
-    order = np.argsort(source := np.concatenate(sources), kind="stable")
-    signal_of = np.repeat(np.arange(len(names), dtype=np.int32), list(map(len, values)))[order]
-    columns = {"device_t": frames["device_t"].to_numpy()[source[order]], "value": np.concatenate(values)[order]}
-    for column, entries in zip(("device", "bus", "message", "signal", "unit"), zip(*names)):
-        columns[column] = pa.array(entries).take(signal_of)
+    free = counts.cumsum() - counts  # each frame's next row of the result
+    value, signal_of = np.empty(counts.sum()), np.empty(counts.sum(), np.int32)
+    for index, (_, rows, values) in enumerate(decoded):
+        places = free[rows]
+        value[places], signal_of[places], free[rows] = values, index, places + 1
+    columns = {"device_t": frames["device_t"].to_numpy().repeat(counts), "value": value}
+    for column, entries in zip(("device", "bus", "message", "signal", "unit"), zip(*(names for names, *_ in decoded))):
+        columns[column] = pa.DictionaryArray.from_arrays(
+            signal_of, pa.array(entries, None if column == "bus" else pa.string()), safe=False
+        )
     return columns

@@ -35,7 +35,11 @@ def kind_of(path: Path) -> str | None:
     if kind := next((kind for kind, pattern in BY_NAME.items() if re.fullmatch(pattern, name, re.DOTALL)), None):
         return kind
     if name.endswith(".mf4"):
-        with reading(path, "an MDF file"), path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        with (
+            reading(path, "an MDF file"),
+            path.open("rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+        ):
             return "can" if data.find(b"CAN_DataFrame") >= 0 else "signals"
     if name.endswith(".log"):
         with path.open("rb") as file:

@@ -57,7 +57,9 @@ def index_media(layout: Layout, settings: SessionSettings, out: Output) -> Media
             media.add_sound(row, layout.root / file.path, len(channels))
             if "channels" in row:
                 media.files.append(row)
-                out.note(f"{device}: {row['channels']} sound channels at {row['sample_rate']} Hz, {row['duration']:.1f} s")
+                out.note(
+                    f"{device}: {row['channels']} sound channels at {row['sample_rate']} Hz, {row['duration']:.1f} s"
+                )
     for row in media.files:
         row.pop("continues", None)
     return media

@@ -28,7 +28,9 @@ KEYS = ["device", "bus", "message", "signal", "unit"]
 def ingest_vehicle(settings: Can, out: Output) -> None:
     """Write `vehicle` from the `can` table that this step has just written."""
     can = ds.dataset(out.file("can"))
-    decoded = {tuple(row.values()) for rows in _blocks(can, KEYS) for row in rows.group_by(KEYS).aggregate([]).to_pylist()}
+    decoded = {
+        tuple(row.values()) for rows in _blocks(can, KEYS) for row in rows.group_by(KEYS).aggregate([]).to_pylist()
+    }
     signals = [dict(zip(KEYS, row)) for row in sorted(decoded, key=str)]
     chosen = {}
     for name, usual in NAMES.items():
@@ -62,10 +64,14 @@ def _resolve(name: str, setting: Signal, signals: list[dict[str, Any]]) -> tuple
         parts += found
     if len({(part["device"], part["bus"], part["message"]) for part in parts}) > 1:
         places = listed(f"{part['message']}.{part['signal']} on bus {part['bus']}" for part in parts)
-        raise MdmError(f"{where}: its signals must be in one message, not {places}. Write MESSAGE.SIGNAL, or set can.buses.")
+        raise MdmError(
+            f"{where}: its signals must be in one message, not {places}. Write MESSAGE.SIGNAL, or set can.buses."
+        )
     scale = _scale(name, setting.unit or parts[0]["unit"])
     if scale is None:
-        raise MdmError(f"{where}: the unit {setting.unit or parts[0]['unit']!r} is unknown. Set unit: {listed(UNITS[name])}.")
+        raise MdmError(
+            f"{where}: the unit {setting.unit or parts[0]['unit']!r} is unknown. Set unit: {listed(UNITS[name])}."
+        )
     return parts, scale / (len(parts) if setting.combine == "mean" else 1)
 
 

@@ -31,7 +31,9 @@ def track_board(session: SessionStore, out: Output, pool: Executor) -> None:
     board = TagSet(settings.family, np.array([tag]), np.array([settings.size(tag)]), np.eye(4)[None], np.zeros(1))
     runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
     clips = [clip for run in runs for clip in stream.clips(run, CHUNK)]
-    parts = parallel(pool, partial(_track, Tracker(board, video_lens(stream))), clips, f"{session.name}: tracking the board")
+    parts = parallel(
+        pool, partial(_track, Tracker(board, video_lens(stream))), clips, f"{session.name}: tracking the board"
+    )
     out.write_parts("board", (part | {"stream": stream.name} for part in parts))
     out.note(f"seen in {sum(np.isfinite(part['x']).sum() for part in parts)} of {len(frames)} frames of {stream.name}")
 

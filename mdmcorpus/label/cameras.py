@@ -76,7 +76,10 @@ def place_cameras(session: SessionStore, out: Output, pool: Executor) -> None:
         if name in stills.index:
             text += f", {_difference(pose_of(stills.loc[name]), rows[0])} from its reference still"
         for before, after in pairwise(rows):
-            text += f"; bumped by {_difference(pose_of(pd.Series(before)), after)} at {after['device_start']:.1f} s of its own time"
+            text += (
+                f"; bumped by {_difference(pose_of(pd.Series(before)), after)} at {after['device_start']:.1f} s "
+                "of its own time"
+            )
         out.note(text)
     for name in sorted(set(session.devices("video", "depth")) - set(names)):
         out.note(f"{name!r} is not placed: rig.toml has no lens for it")
@@ -96,7 +99,12 @@ def _place_as_stated(session: SessionStore, names: list[str], out: Output) -> No
     cabin = session.rig.settings.cabin
     if cabin.tags or cabin.camera not in names or session.table("rig_tags")["role"].ne("cap").any():
         raise Skip("the rig has no anchors to place the cameras by")
-    span = {"stream": cabin.camera, "device_start": 0.0, "device_end": open_stream(session, cabin.camera).end, "n_tags": 0}
+    span = {
+        "stream": cabin.camera,
+        "device_start": 0.0,
+        "device_end": open_stream(session, cabin.camera).end,
+        "n_tags": 0,
+    }
     out.write("cameras", span | columns_of(stated_camera_pose(cabin)))
     out.note(f"{cabin.camera}: the rig has no anchors, so it is taken to be where [cabin] says, and never to move")
 
@@ -128,7 +136,9 @@ def _place(job: tuple[SessionStore, str, TagSet]) -> tuple[list[dict[str, Any]],
             runs.append([frame])
     doubt = None
     if watch.misfits > len(seen):
-        doubt = "the anchors in its picture do not fit the map. Check its lens, and that stabilisation and zoom were off"
+        doubt = (
+            "the anchors in its picture do not fit the map. Check its lens, and that stabilisation and zoom were off"
+        )
     elif len(seen) < min(2, len(stream)):
         doubt = "it sees fewer than two anchors clearly. Fix more anchors in its view, and calibrate again"
     elif shake > MOST_SHAKE or len(runs) > max(3, len(seen) / 4):
@@ -158,11 +168,17 @@ def _last_true(holds: Callable[[int], bool], inside: int, outside: int) -> int:
 
 def _pooled(fits: list[Fit]) -> dict[str, Any]:
     """The mean of a run's poses. The map's errors are the same in all of them, so its doubt stays that of one."""
-    poses, best = Pose.from_matrix(np.array([fit.pose for fit in fits])).inv(), min(fits, key=lambda fit: fit.rotation_sd)
+    poses, best = (
+        Pose.from_matrix(np.array([fit.pose for fit in fits])).inv(),
+        min(fits, key=lambda fit: fit.rotation_sd),
+    )
     weights = np.array([fit.rotation_sd**-2 for fit in fits])
     mean = Pose.from_components(np.average(poses.translation, axis=0, weights=weights), poses.rotation.mean(weights))
     lever = np.hstack([np.cross(np.eye(3), best.pose[:3, 3]), np.eye(3)])
-    turned, shifted = degrees_between(poses.rotation, mean.rotation), np.linalg.norm(poses.translation - mean.translation, axis=1)
+    turned, shifted = (
+        degrees_between(poses.rotation, mean.rotation),
+        np.linalg.norm(poses.translation - mean.translation, axis=1),
+    )
     return {name: values[0] for name, values in columns_of(mean).items()} | {
         "n_tags": len(best.tags),
         "fit_error": best.error,
@@ -197,5 +213,7 @@ def cap_in_cabin(session: SessionStore) -> tuple[pd.DataFrame, Pose]:
     cabin_from_camera, known, placement = Spans.of(session, "cameras", camera).at(rows["device_t"].to_numpy())
     if not known.any():
         raise Skip(f"the cap's pose in the cabin is not known: it needs the cap, and a place for {camera!r}")
-    doubts = {name: np.hypot(rows[name], placement[name].fillna(0).to_numpy()) for name in ("rotation_sd", "position_sd")}
+    doubts = {
+        name: np.hypot(rows[name], placement[name].fillna(0).to_numpy()) for name in ("rotation_sd", "position_sd")
+    }
     return rows.assign(**doubts)[known], (cabin_from_camera * pose_of(rows))[known]

@@ -33,7 +33,9 @@ SAMPLED_FRAMES = 200  # kept for `mdm reliability`; at most a tenth of a short r
 def cap_stream(session: SessionStore) -> VideoStream:
     camera = session.rig.settings.cap.camera
     if camera not in session.devices("video"):
-        raise Skip(f"the cap's camera {camera!r} is not among the videos ({listed(session.devices('video')) or 'none'})")
+        raise Skip(
+            f"the cap's camera {camera!r} is not among the videos ({listed(session.devices('video')) or 'none'})"
+        )
     return VideoStream(session, camera)
 
 
@@ -90,19 +92,30 @@ class Chunk:
             for row in self._samples(number, fit, kept[number])
         ]
         self._save("tag_samples", pa.Table.from_pylist(samples, TABLES["tag_samples"].stored))
-        self._save("cap_pose", {"frame": self.clip.frames, "device_t": self.clip.times, "stream": self.stream} | fit_columns(fits))
+        self._save(
+            "cap_pose",
+            {"frame": self.clip.frames, "device_t": self.clip.times, "stream": self.stream} | fit_columns(fits),
+        )
 
     def _samples(self, frame: int, fit: Fit, image: np.ndarray) -> Iterator[dict[str, Any]]:
         """Each tag's edges, and the detector's corners from a crop around the cap."""
         body = self.tracker.body
         outline = self.tracker.lens.project(moved(fit.pose, body.corners[fit.tags]))
         margin = 0.4 * np.ptp(outline, axis=1).max()
-        (left, top), (right, bottom) = (outline.min((0, 1)) - margin).clip(0).astype(int), (outline.max((0, 1)) + margin).astype(int)
+        (left, top), (right, bottom) = (
+            (outline.min((0, 1)) - margin).clip(0).astype(int),
+            (outline.max((0, 1)) + margin).astype(int),
+        )
         found = detect(image[top:bottom, left:right], body.family, 2 if margin > 20 else 1)
         for index in fit.tags:
             tag = body.tags[index]
             corners = (found[tag] + (left, top)).ravel() if tag in found else None
-            yield {"frame": frame, "tag": tag, "edges": fit.edges[fit.edges[:, e.TAG] == index].ravel(), "corners": corners}
+            yield {
+                "frame": frame,
+                "tag": tag,
+                "edges": fit.edges[fit.edges[:, e.TAG] == index].ravel(),
+                "corners": corners,
+            }
 
     def _save(self, table: str, rows: Any) -> None:
         with replacing(self.file(table)) as partial:
@@ -111,27 +124,40 @@ class Chunk:
 
 def fit_columns(fits: list[Fit | None]) -> dict[str, Any]:
     poses = Pose.from_matrix(np.array([fit.pose for fit in fits if fit]).reshape(-1, 4, 4))
-    quality = [(len(fit.tags), fit.error, fit.rotation_sd, fit.position_sd) if fit else (0, *[np.nan] * 3) for fit in fits]
+    quality = [
+        (len(fit.tags), fit.error, fit.rotation_sd, fit.position_sd) if fit else (0, *[np.nan] * 3) for fit in fits
+    ]
     names = ("n_tags", "fit_error", "rotation_sd", "position_sd")
-    return columns_of(poses, np.array([fit is not None for fit in fits])) | dict(zip(names, map(np.array, zip(*quality))))
+    return columns_of(poses, np.array([fit is not None for fit in fits])) | dict(
+        zip(names, map(np.array, zip(*quality)))
+    )
+
+
+def chunks_of(session: SessionStore, folder: Path) -> list[Chunk]:
+    stream = cap_stream(session)
+    tracker = Tracker(TagSet.from_rows(session.rig.settings.family, session.table("cap_model")), video_lens(stream))
+    count = min(SAMPLED_FRAMES, -(-len(stream) // 10))
+    sampled = frozenset(np.random.default_rng(0).choice(len(stream), count, replace=False).tolist())
+    return [Chunk(tracker, stream.name, clip, sampled, folder) for clip in stream.clips(np.arange(len(stream)), CHUNK)]
 
 
 def track_cap(session: SessionStore, out: Output, pool: Executor) -> None:
-    stream = cap_stream(session)
-    tracker = Tracker(TagSet.from_rows(session.rig.settings.family, session.table("cap_model")), video_lens(stream))
-    out.facts["shape"] = tracker.lens.size[::-1]
-    count = min(SAMPLED_FRAMES, -(-len(stream) // 10))
-    sampled = frozenset(np.random.default_rng(0).choice(len(stream), count, replace=False).tolist())
-    chunks = [Chunk(tracker, stream.name, clip, sampled, out.scratch) for clip in stream.clips(np.arange(len(stream)), CHUNK)]
+    chunks = chunks_of(session, out.scratch)
+    out.facts["shape"] = chunks[0].tracker.lens.size[::-1]
     parallel(pool, Chunk.run, chunks, f"{session.name}: tracking the cap")
-    tables = {name: pa.concat_tables(pq.ParquetFile(chunk.file(name)).read() for chunk in chunks) for name in ("cap_pose", "tag_samples")}
+    tables = {
+        name: pa.concat_tables(pq.ParquetFile(chunk.file(name)).read() for chunk in chunks)
+        for name in ("cap_pose", "tag_samples")
+    }
     for name, rows in tables.items():
         out.write(name, rows.combine_chunks())
     posed = tables["cap_pose"].select(["n_tags", "rotation_sd"]).to_pandas().dropna()
     if posed.empty:
-        out.problem(f"the cap was never seen in {stream.name!r}. Check that this session was recorded with this rig.")
+        out.problem(
+            f"the cap was never seen in {chunks[0].stream!r}. Check that this session was recorded with this rig."
+        )
     else:
         out.note(
-            f"{len(posed)} of {len(stream)} frames posed; medians: {posed['n_tags'].median():.0f} tags, "
+            f"{len(posed)} of {len(tables['cap_pose'])} frames posed; medians: {posed['n_tags'].median():.0f} tags, "
             f"rotation_sd {posed['rotation_sd'].median():.3f} deg"
         )

@@ -23,13 +23,16 @@ def coarse_shift(cap: Trajectory, times: np.ndarray, faces: Rotation) -> float:
     """The shift of these session times at which the face turns most like the cap; 0 unless another is far better."""
     own, theirs = (
         turns - np.median(turns, axis=0)
-        for turns in ((faces * faces.mean().inv()).as_rotvec(), (cap.poses.rotation * cap.poses.rotation.mean().inv()).as_rotvec())
+        for turns in (
+            (faces * faces.mean().inv()).as_rotvec(),
+            (cap.poses.rotation * cap.poses.rotation.mean().inv()).as_rotvec(),
+        )
     )
     axis = own.std(0).argmax()
     shifts = np.arange(-SEARCH, SEARCH + 0.01, 0.05)
     misses = np.interp(times + shifts[:, None], cap.times, theirs[:, axis]) - own[:, axis]
     cost = np.abs(misses - np.median(misses, axis=1, keepdims=True)).mean(axis=1)
-    return float(shifts[cost.argmin()]) if cost.min() < 0.6 * cost[np.abs(shifts) < 0.5].min() else 0.0
+    return float(shifts[cost.argmin()]) if cost.min() < 0.6 * cost[np.abs(shifts) < 0.06].min() else 0.0
 
 
 def refined(clock: Stretch, cap: Trajectory, device_times: np.ndarray, faces: Rotation, kept: float | None) -> Stretch:
@@ -58,4 +61,8 @@ def refined(clock: Stretch, cap: Trajectory, device_times: np.ndarray, faces: Ro
         clock = clock._replace(offset=clock.offset + shift - drift * pivot, rate=clock.rate + drift)
     ends = np.column_stack([np.ones(2), device_times[[0, -1]] - pivot])
     error = 0.001 + 4 * np.sqrt(np.einsum("ij,jk,ik->i", ends, np.linalg.inv(information), ends).max())
-    return clock._replace(method="motion", error=error) if kept is None else clock._replace(error=min(clock.error, error + 0.01))
+    return (
+        clock._replace(method="motion", error=error)
+        if kept is None
+        else clock._replace(error=min(clock.error, error + 0.01))
+    )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.geometry.pose import POSITION, columns_of, degrees_between, stack
+from mdmcorpus.geometry.squares import moved
 from mdmcorpus.geometry.trajectory import Trajectory
 from mdmcorpus.label.cameras import Spans, cap_in_cabin
 from mdmcorpus.label.face_fit import ClockMismatch, FaceFit, NoFace
@@ -44,7 +45,9 @@ def fit_face(session: SessionStore, out: Output, pool: Executor) -> None:
         if kept is None:
             out.write("depth_clocks", pd.DataFrame([Stretch(depth.name, 0)]))
         command = f"mdm sync {quoted(session.name)} --clap {quoted(depth.name)}=SECONDS"
-        out.problem(f"the head does not move in {depth.name!r} when the cap does. Give its own time of the clap: {command}")
+        out.problem(
+            f"the head does not move in {depth.name!r} when the cap does. Give its own time of the clap: {command}"
+        )
         raise Skip(f"the clock of {depth.name!r} is wrong") from None
 
     out.facts["eye_sd"] = fit.eye_sd
@@ -56,7 +59,13 @@ def fit_face(session: SessionStore, out: Output, pool: Executor) -> None:
     own = np.append(camera.times, camera.end)
     t = pd.Series(clocks[camera.name].to_session(own)).ffill().fillna(-np.inf)
     first, last = (own[np.searchsorted(t, bounds).clip(0, len(camera))] for bounds in (starts, ends))
-    columns = {"device_start": first, "device_end": last, "slip": slips, "n_frames": n_frames, "rotation_sd": rotation_sd}
+    columns = {
+        "device_start": first,
+        "device_end": last,
+        "slip": slips,
+        "n_frames": n_frames,
+        "rotation_sd": rotation_sd,
+    }
     out.write("cap_fits", columns | columns_of(poses) | {"stream": camera.name})
     out.note(f"{depth.name}: drift {(fit.clock.rate - 1) * 1e6:+.0f} ppm, clock within {fit.clock.error * 1e3:.1f} ms")
     for start, slip in zip(starts, slips):
@@ -73,8 +82,13 @@ def _clouds(session: SessionStore, depth: DepthStream) -> Callable[[int], np.nda
         own = depth.depth(frame)
         points = lens.points(own.z) if lens else own.xyz
         assert points is not None
-        steps = cv2.morphologyEx(np.nan_to_num(own.z), cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        usable = np.isfinite(own.z) & placed[frame] & ((steps < EDGE) | (len(own.z) == 1))
-        return points[usable] @ matrices[frame, :3, :3].T + matrices[frame, :3, 3]
+        return depth_points(points, matrices[frame]) if placed[frame] else np.empty((0, 3))
 
     return cloud
+
+
+def depth_points(xyz: np.ndarray, cabin_from_camera: np.ndarray) -> np.ndarray:
+    """A depth picture's points in the cabin, without those that fly at the edges of things."""
+    z, around = xyz[..., 2], np.ones((3, 3), np.uint8)
+    step = cv2.dilate(np.fmax(z, 0), around) - cv2.erode(np.fmin(z, 1e3), around)
+    return moved(cabin_from_camera, xyz[np.isfinite(z) & ((step < EDGE) | (len(z) == 1))])

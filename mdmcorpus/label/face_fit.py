@@ -6,6 +6,7 @@ shows where the cap has moved on the head, and how far the depth camera's clock 
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -165,7 +166,7 @@ class FaceFit:
         return as_step(self._first.inv() * self.cap.at(self._times(seen.frames))[0].inv() * seen.cabin_from_face)
 
     def _runs(self, seen: Measured) -> list[Measured]:
-        frontal = np.flatnonzero(self._frontal(seen.frames)) if len(seen.frames) else []
+        frontal = np.flatnonzero(self._frontal(seen.frames)) if len(seen.frames) else seen.frames
         if len(frontal) < 2 * FEWEST_FRAMES:
             raise NoFace
         return [Measured(*(part[frontal[rows]] for part in seen)) for rows in steady_runs(self._steps(seen)[frontal])]
@@ -197,7 +198,7 @@ class FaceFit:
     def _bound_spans(self, runs: list[Measured]) -> None:
         """Find each slip to the frame, and mark the stretches that no face vouches for."""
         starts, ends = [-np.inf], []
-        for index, (before, after) in enumerate(zip(runs, runs[1:])):
+        for index, (before, after) in enumerate(pairwise(runs)):
             frames = np.unique(np.linspace(before.frames[-3], after.frames[2], DENSE_FRAMES).astype(int))
             seen = self._measure(frames[self.cap.at(self._times(frames))[1]])
             sides = [as_step(self._first.inv() * span.cap_from_face) for span in self.spans[index : index + 2]]

@@ -29,7 +29,13 @@ LONGEST_PIXEL_STEP = 1.0  # seconds between two pixels of a road target
 def marker_key(text: str) -> str:
     """The same for `14`, ` 14 `, `14.0`, `014` and `marker 14`."""
     number = re.fullmatch(r"(?:marker|m|no)?[\s#._:-]*?0*(\d+)(?:[.,]0*)?", text := text.strip().casefold())
-    return number[1] if number and text[0] not in "-." else plain(text.removeprefix("marker")) if text[:1].isalpha() else text
+    return (
+        number[1]
+        if number and text[0] not in "-."
+        else plain(text.removeprefix("marker"))
+        if text[:1].isalpha()
+        else text
+    )
 
 
 @dataclass(frozen=True)
@@ -44,12 +50,16 @@ class RoadCamera:
     def pose(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`cabin_from_camera` as matrices, NaN where it is not known, and their rotation's doubt in radians."""
         poses, known, rows = self.placements.at(self.session.clock(self.name).to_device(t))
-        return np.where(known[:, None, None], poses.as_matrix(), np.nan), np.radians(rows["rotation_sd"].fillna(0).to_numpy())
+        return np.where(known[:, None, None], poses.as_matrix(), np.nan), np.radians(
+            rows["rotation_sd"].fillna(0).to_numpy()
+        )
 
     def in_cabin(self, t: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points of the camera's frame in the cabin's, and the error that the camera's place adds to them."""
         poses, doubt = self.pose(t)
-        return np.einsum("nij,nj->ni", poses[:, :3, :3], points) + poses[:, :3, 3], doubt * np.linalg.norm(points, axis=1)
+        return np.einsum("nij,nj->ni", poses[:, :3, :3], points) + poses[:, :3, 3], doubt * np.linalg.norm(
+            points, axis=1
+        )
 
     def pixels(self, t: np.ndarray, points: np.ndarray) -> np.ndarray:
         poses = self.pose(t)[0]
@@ -62,10 +72,12 @@ def label_gaze(session: SessionStore, out: Output, pool: Executor) -> None:
         raise Skip("there is no head pose")
     name = session.rig.settings.board.camera if session.rig.settings.board else "road"
     placements = Spans.of(session, "cameras", name)
-    road = RoadCamera(session, name, video_lens(VideoStream(session, name)), placements) if len(placements.rows) else None
+    road = (
+        RoadCamera(session, name, video_lens(VideoStream(session, name)), placements) if len(placements.rows) else None
+    )
 
-    spans = pd.concat({source: tier(annotations, own) for source, own in
-                       (("marker", tiers.markers), ("board", tiers.board), ("road", tiers.road))}, names=["source"])  # fmt: skip
+    names = {"marker": tiers.markers, "board": tiers.board, "road": tiers.road}
+    spans = pd.concat({source: tier(annotations, own) for source, own in names.items()}, names=["source"])
     spans = spans.reset_index(0).sort_values("start", kind="stable", ignore_index=True)
     if untimed := spans["start"].isna().sum():
         out.note(f"{untimed} gaze annotations have no session time, since their media is not aligned")
@@ -87,7 +99,10 @@ def label_gaze(session: SessionStore, out: Output, pool: Executor) -> None:
     )  # fmt: skip
     out.write("gaze", labels)
     counts = labels.groupby("source")["azimuth"].agg(["count", "size"])
-    out.note(listed(f"{source}: {known} of {size} frames have a direction" for source, (known, size) in counts.iterrows()) or "no glances")
+    out.note(
+        listed(f"{source}: {known} of {size} frames have a direction" for source, (known, size) in counts.iterrows())
+        or "no glances"
+    )
 
 
 def _named(spans: pd.DataFrame, session: SessionStore, out: Output) -> pd.DataFrame:
@@ -95,7 +110,9 @@ def _named(spans: pd.DataFrame, session: SessionStore, out: Output) -> pd.DataFr
     names = list(session.rig.settings.markers.tags)
     markers = {marker_key(name): name for name in names} | {name: name for name in names}
     targets = [
-        {"board": "board", "road": value.strip()}.get(source, markers.get(value.strip()) or markers.get(marker_key(value)))
+        {"board": "board", "road": value.strip()}.get(
+            source, markers.get(value.strip()) or markers.get(marker_key(value))
+        )
         for source, value in zip(spans["source"], spans["value"])
     ]
     spans = spans.assign(target=pd.Series(targets, spans.index, "str"), glance=spans.index)
@@ -120,7 +137,10 @@ def _agreed(rows: pd.DataFrame, out: Output) -> pd.DataFrame:
     disputed = rows.duplicated("frame", keep=False)
     if disputed.any():
         times = listed(f"{t:.2f} s" for t in rows[disputed].groupby("glance")["t"].min().drop_duplicates())
-        out.note(f"{rows['frame'][disputed].nunique()} frames are left out, since annotations give them two targets: at {times}")
+        out.note(
+            f"{rows['frame'][disputed].nunique()} frames are left out, "
+            f"since annotations give them two targets: at {times}"
+        )
     return rows[~disputed].reset_index(drop=True)
 
 
@@ -137,13 +157,15 @@ def _targets(
     board = sample(session.table("board", ["t", *POSITION, "position_sd"]), t[own], "interpolate", None)
     points, camera_sd = road.in_cabin(t[own], board[POSITION].to_numpy(float))
     # The board's own error lies along the camera's line of sight, of which the eyes see only the parallax.
-    parallax = np.linalg.norm(rows[POSITION][own] - road.pose(t[own])[0][:, :3, 3], axis=1) / np.linalg.norm(points, axis=1)
+    parallax = np.linalg.norm(rows[POSITION][own] - road.pose(t[own])[0][:, :3, 3], axis=1) / np.linalg.norm(
+        points, axis=1
+    )
     yield own, points, np.hypot(board["position_sd"].to_numpy(float) * parallax, camera_sd)
 
     pixels = session.table("road_pixels").sort_values("frame")
     times = session.table("frames", ["frame", "t"], where={"stream": road.name}).set_index("frame")["t"]
     pixels = pixels.assign(t=times.reindex(pixels["frame"]).to_numpy()).drop(columns="frame")
-    if (outside := (pixels[["u", "v"]] >= road.lens.size).any(axis=1) | pixels["t"].isna()).any():
+    if (outside := (pixels[["u", "v"]] >= list(road.lens.size)).any(axis=1) | pixels["t"].isna()).any():
         out.note(f"{outside.sum()} road target pixels lie outside the pictures or the frames of {road.name!r}")
     period = times.diff().median()
     rows["distance"] = np.nan
@@ -156,4 +178,8 @@ def _targets(
         reach = np.nan_to_num(distance, nan=FAR)
         points, camera_sd = road.in_cabin(at, rays * (reach / np.linalg.norm(rays, axis=1))[:, None])
         baseline = np.linalg.norm(glance[POSITION] - road.pose(at)[0][:, :3, 3], axis=1)
-        yield glance.index.to_numpy(), points, np.hypot(camera_sd, reach * PIXEL_SD / road.lens.fx + baseline * np.isnan(distance) / 2)
+        yield (
+            glance.index.to_numpy(),
+            points,
+            np.hypot(camera_sd, reach * PIXEL_SD / road.lens.fx + baseline * np.isnan(distance) / 2),
+        )

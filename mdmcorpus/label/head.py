@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 
 import numpy as np
+import pandas as pd
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import ANGLES, Pose, angles_of, columns_of, spread, usual_rotation
@@ -32,7 +33,9 @@ def label_head(session: SessionStore, out: Output, pool: Executor) -> None:
     rows, cabin_from_cap = cap_in_cabin(session)
     camera = session.rig.settings.cap.camera
     if session.file("face"):
-        reference, face = (Surface.fused(session.table(name).to_numpy(), least=1) for name in ("reference_face", "face"))
+        reference, face = (
+            Surface.fused(session.table(name).to_numpy(), least=1) for name in ("reference_face", "face")
+        )
         head_from_face, distance = reference_from_face(reference, face)
         cap_from_face, known, seats = Spans.of(session, "cap_fits", camera).at(rows["device_t"].to_numpy())
         cap_from_head = cap_from_face * Pose.from_rotation(head_from_face.inv())
@@ -43,7 +46,13 @@ def label_head(session: SessionStore, out: Output, pool: Executor) -> None:
     else:
         usual = usual_rotation(cabin_from_cap.rotation[:: len(rows) // 5000 + 1])
         cap_from_head = Pose.from_rotation(usual.inv()) * Pose.from_translation(eye_offset(session))
-        known, method, seat_sd, zero_sd, eye_sd = np.ones(len(rows), bool), "mean_pose", UNSEEN_SLIP_SD, POSTURE_SD, EYE_OFFSET_SD
+        known, method, seat_sd, zero_sd, eye_sd = (
+            np.ones(len(rows), bool),
+            "mean_pose",
+            UNSEEN_SLIP_SD,
+            POSTURE_SD,
+            EYE_OFFSET_SD,
+        )
         out.note("from the cap's long-term usual pose and the stated eye offset; slips of the cap go unnoticed")
 
     cabin_from_head = (cabin_from_cap * cap_from_head)[known]
@@ -52,7 +61,11 @@ def label_head(session: SessionStore, out: Output, pool: Executor) -> None:
     frames = session.table("cap_pose", ["frame", "device_t", "stream"])
     posed = frames["frame"].isin(rows["frame"][known]).to_numpy()
     values = dict(zip(ANGLES, angles_of(cabin_from_head.rotation).T))
-    values |= {"rotation_sd": rotation_sd[known], "position_sd": position_sd[known], "zero_sd": np.full(known.sum(), zero_sd)}
+    values |= {
+        "rotation_sd": rotation_sd[known],
+        "position_sd": position_sd[known],
+        "zero_sd": np.full(known.sum(), zero_sd),
+    }
     labels = columns_of(cabin_from_head, posed) | {name: spread(column, posed) for name, column in values.items()}
-    out.write("head_pose", frames.assign(**labels, method=np.where(posed, method, None)))
+    out.write("head_pose", frames.assign(**labels, method=pd.Series(method, frames.index).where(posed)))
     out.note(f"{posed.sum()} of {len(posed)} frames posed")

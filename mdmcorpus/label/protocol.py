@@ -25,7 +25,11 @@ def protocol_columns(session: SessionStore, t: np.ndarray, out: Output) -> dict[
         out.note(f"activities without a protocol step: {listed(map(repr, unmapped))}. Map them under [activities]")
     own = spans.reindex(covering(spans, t))
     step = own["step"].to_numpy(float)
-    speed = sample(session.table("vehicle", ["t", "value"], where={"signal": "speed"}), t, "nearest", 1)["value"].to_numpy(float)
-    driving = pd.array(np.where(np.isfinite(step), ~np.isin(step, PARKED_STEPS), np.abs(speed) > WALKING_PACE), "boolean")
+    speed = sample(session.table("vehicle", ["t", "value"], where={"signal": "speed"}), t, "nearest", 1)[
+        "value"
+    ].to_numpy(float)
+    driving = pd.array(
+        np.where(np.isfinite(step), ~np.isin(step, PARKED_STEPS), np.abs(speed) > WALKING_PACE), "boolean"
+    )
     driving[np.isnan(step) & np.isnan(speed)] = pd.NA
     return {"activity": own["value"].to_numpy(), "protocol_step": step, "driving": driving}

@@ -1,5 +1,7 @@
 """Finding where a series of cap-to-face transforms changes, as when the cap slips."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -23,7 +25,7 @@ def steady_runs(steps: np.ndarray) -> list[np.ndarray]:
     runs = _split(values, rows)
     # The first cuts of a long series can fall beside a slip, and leave pieces that are the same after all.
     while len(runs) > 1:
-        slips = [_slip(values[first], values[second]) for first, second in zip(runs, runs[1:])]
+        slips = [_slip(values[first], values[second]) for first, second in pairwise(runs)]
         if slips[least := int(np.argmin(slips))] > 0:
             break
         runs[least : least + 2] = [np.concatenate(runs[least : least + 2])]

@@ -68,7 +68,9 @@ class Runner:
     def ingest(self, raw: Path, replace: bool = False) -> Session:
         root = Path(os.path.abspath(raw.expanduser()))  # noqa: PTH100 (a link keeps its own name)
         if self.corpus.path.resolve().is_relative_to(root.resolve()):
-            raise MdmError(f"{root}: holds the corpus, and raw folders are never written to. Choose --corpus elsewhere.")
+            raise MdmError(
+                f"{root}: holds the corpus, and raw folders are never written to. Choose --corpus elsewhere."
+            )
         layout, name = scan(root), session_name(root)
         fingerprints = layout.fingerprints()
         session = self.corpus.folder_for(next((old for old in self.corpus if old.casefold() == name.casefold()), name))

@@ -35,13 +35,21 @@ class VideoCamera:
         width, height = self.lens.size
         self._clutter = cv2.resize(self.rng.uniform(0.05, 0.3, (6, 9)).astype("f4"), (width, height))
         for _ in range(60):
-            box = self.rng.uniform(0, 1, 2) * (width, height), self.rng.uniform(0.01, 0.15, 2) * width, self.rng.uniform(0, 90)
+            box = (
+                self.rng.uniform(0, 1, 2) * (width, height),
+                self.rng.uniform(0.01, 0.15, 2) * width,
+                self.rng.uniform(0, 90),
+            )
             corners = cv2.boxPoints((tuple(box[0]), tuple(box[1]), box[2])).astype(np.int32)
             cv2.fillConvexPoly(self._clutter, corners, self.rng.uniform(0.02, 0.5))
-        self._noise = (self.optics.noise * self.rng.standard_normal((height + 200, width + 200), "f4")).round().astype("i2")
+        self._noise = (
+            (self.optics.noise * self.rng.standard_normal((height + 200, width + 200), "f4")).round().astype("i2")
+        )
         self._slant = np.add.outer(np.arange(height) * 0.7, np.arange(width)).astype("f4") / width
 
-    def shoot(self, cabin_from_camera: np.ndarray, moving: Callable[[float], Sequence[Thing]], t: float = 0) -> np.ndarray:
+    def shoot(
+        self, cabin_from_camera: np.ndarray, moving: Callable[[float], Sequence[Thing]], t: float = 0
+    ) -> np.ndarray:
         camera_from_cabin, optics = np.linalg.inv(cabin_from_camera), self.optics
         whole = slice(None), slice(None)
         if not np.array_equal(cabin_from_camera, self._pose):
@@ -66,7 +74,9 @@ class VideoCamera:
         light = light * np.float32(self.optics.brightness)
         if self.optics.glare:
             light *= 0.7 + 5 * (6 * np.sin(19 * self._slant[part] + np.float32(2.5 * t)) - 2).clip(0, 1)
-        return cv2.convertScaleAbs(cv2.pow(cv2.GaussianBlur(light, (0, 0), self.optics.blur).clip(1e-6), 0.5), alpha=255)
+        return cv2.convertScaleAbs(
+            cv2.pow(cv2.GaussianBlur(light, (0, 0), self.optics.blur).clip(1e-6), 0.5), alpha=255
+        )
 
 
 @dataclass
@@ -88,7 +98,10 @@ class DepthCamera:
         rng = np.random.default_rng([self.seed, frame])
         canvas = Canvas(self.lens, self._still.light.copy(), self._still.depth.copy())
         canvas.draw(np.linalg.inv(self.cabin_from_camera), moving)
-        z, (noise, chance) = canvas.depth, (rng.standard_normal(canvas.depth.shape, "f4"), rng.random(canvas.depth.shape, "f4"))
+        z, (noise, chance) = (
+            canvas.depth,
+            (rng.standard_normal(canvas.depth.shape, "f4"), rng.random(canvas.depth.shape, "f4")),
+        )
         behind = cv2.dilate(np.where(z < NOTHING, z, 0), np.ones((2, 2), np.uint8))
         z = np.where((behind > z + 0.05) & (chance < 0.5), z + 2 * chance * (behind - z), z)
         z = z + noise * 0.004 * z**2

@@ -16,7 +16,11 @@ EYES = np.array([-0.72, 0.36, 0.2])
 MIDDLE = np.array([-0.55, 0.05, 0.1])
 SKULL = np.array([-0.09, 0, 0.02])  # the cap's middle, in the head frame
 DEPTH_LENS = Lens((224, 171), 208.0, 208.0, 110.8, 84.3, (0.05, -0.03))
-WINDSHIELD = [(0.25 - 1.3 * z - 0.1 * y * y, y, z) for z, n in ((0.31, 4), (0.17, 5), (0.03, 4)) for y in np.linspace(0.6, -0.6, n)]
+WINDSHIELD = [
+    (0.25 - 1.3 * z - 0.1 * y * y, y, z)
+    for z, n in ((0.31, 4), (0.17, 5), (0.03, 4))
+    for y in np.linspace(0.6, -0.6, n)
+]
 MARKERS = np.array([
     *WINDSHIELD, (-0.25, 0.02, 0.3), (-0.1, 0.92, -0.02), (-0.1, -0.92, -0.02), (-0.5, 0.78, 0.12), (-0.5, -0.78, 0.12),
     (-0.06, 0.38, -0.15), (-0.1, 0.0, -0.22), (-0.35, 0.02, -0.45),
@@ -55,11 +59,18 @@ class Car:
     @cached_property
     def lenses(self) -> dict[str, Lens]:
         rng, lenses = np.random.default_rng([self.seed, 1]), {"picoflex": DEPTH_LENS}
-        for name, size in {self.cap_camera: self.size, "road": self.size, "face": (640, 360), "survey": (1280, 960)}.items():
+        for name, size in {
+            self.cap_camera: self.size,
+            "road": self.size,
+            "face": (640, 360),
+            "survey": (1280, 960),
+        }.items():
             lens = Lens.pinhole(size, size[0] * (0.66 if name == "survey" else 0.54) * rng.uniform(0.97, 1.03))
             distortion = (0.05, 0.01, 0.0, 0.0) if self.fisheye else (rng.uniform(-0.06, 0), 0.01, 0.0003, -0.0002, 0.0)
             readout = 0 if name == "survey" else self.readout
-            lenses[name] = replace(lens, cx=lens.cx + rng.normal(0, 3), distortion=distortion, fisheye=self.fisheye, readout=readout)
+            lenses[name] = replace(
+                lens, cx=lens.cx + rng.normal(0, 3), distortion=distortion, fisheye=self.fisheye, readout=readout
+            )
         return lenses
 
     @cached_property
@@ -67,7 +78,9 @@ class Car:
         """`cabin_from_camera` in the reference stills."""
         skull = EYES + SKULL
         return {
-            self.cap_camera: facing(skull + np.array([1 if self.headband else -1, -0.1, 0.15]) * self.cap_distance, skull),
+            self.cap_camera: facing(
+                skull + np.array([1 if self.headband else -1, -0.1, 0.15]) * self.cap_distance, skull
+            ),
             "road": FORWARD_FROM_CAMERA.as_matrix(),
             "face": facing((-0.08, 0.42, -0.02), EYES),
             "picoflex": facing((-0.14, 0.3, 0), EYES - (0, 0, 0.03)),
@@ -81,13 +94,19 @@ class Car:
             shell = sphere_grid(np.linspace(-np.pi, np.pi, 40), np.radians([-6, 0, 6]))
         else:
             radius, size = 0.12, 0.032
-            rows = [(up, 180 + step * (np.arange(n) - (n - 1) / 2)) for up, step, n in ((-8, 23, 9), (16, 24, 8), (41, 33, 5), (67, 0, 1))]
+            rows = [
+                (up, 180 + step * (np.arange(n) - (n - 1) / 2))
+                for up, step, n in ((-8, 23, 9), (16, 24, 8), (41, 33, 5), (67, 0, 1))
+            ]
             shell = sphere_grid(np.radians(np.linspace(72, 288, 24)), np.radians(np.linspace(-20, 90, 14)))
         places = np.concatenate([sphere_grid(np.radians(around), np.radians([up]))[0] for up, around in rows]) * radius
         cells, _, width = tag_cells(self.family, 0)
         size *= 1.25 * width / len(cells)  # so that the printed tags are as large in every family
         lift, rng = np.array([0, 0, 0.035 * self.headband]), np.random.default_rng([self.seed, 2])
-        tags = [Tag(self.family, n, size, facing(at + lift, 2 * at + lift, 180 + rng.normal(0, 3))) for n, at in enumerate(places)]
+        tags = [
+            Tag(self.family, n, size, facing(at + lift, 2 * at + lift, 180 + rng.normal(0, 3)))
+            for n, at in enumerate(places)
+        ]
         return [grid_mesh(shell * (radius - 0.003) + lift, 0.03), *tags]
 
     def _tags(self, first: int, size: float, places: Any, viewers: Any) -> Iterator[Tag]:
@@ -105,7 +124,9 @@ class Car:
             lens, pose = self.lenses[name], self.cameras[name]
             rim = np.array([(0.12, 0.2), (0.87, 0.22), (0.14, 0.7), (0.86, 0.72)]) + (0, 0.12 * (name == "road"))
             rays = lens.rays(rim * lens.size)
-            for ray, reach in zip(rays / np.linalg.norm(rays, axis=1)[:, None], distance * np.array([1, 1.15, 1.1, 0.95])):
+            for ray, reach in zip(
+                rays / np.linalg.norm(rays, axis=1)[:, None], distance * np.array([1, 1.15, 1.1, 0.95])
+            ):
                 places.append(pose[:3, :3] @ ray * reach + pose[:3, 3])
                 viewers.append(0.7 * pose[:3, 3] + 0.3 * MIDDLE)
         return list(self._tags(40, 0.06, places, viewers))

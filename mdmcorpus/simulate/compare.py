@@ -50,9 +50,15 @@ def errors_against(session: SessionStore, truth: Mapping[str, pd.DataFrame]) -> 
     for source in ("marker", "board"):
         both = pair("gaze", ["source", "frame"], "azimuth")
         if source in both[0].index:
-            turns = (from_angles(rows.loc[source, ["azimuth", "elevation"]].assign(roll=0) * (1, -1, 0)) for rows in both)
+            turns = (
+                from_angles(rows.loc[source, ["azimuth", "elevation"]].assign(roll=0) * [1, -1, 0]) for rows in both
+            )
             own, theirs = (turn.apply([1, 0, 0]) for turn in turns)
             angle = np.degrees(2 * np.arcsin(np.linalg.norm(own - theirs, axis=1) / 2))
             errors[f"gaze at {source}", "deg"] = angle, (truth["gaze"]["source"] == source).sum()
-    rows = [(*key, *np.percentile(own, [50, 95, 100]), 100 * len(own) / total) for key, (own, total) in errors.items() if len(own)]
+    rows = [
+        (*key, *np.percentile(own, [50, 95, 100]), 100 * len(own) / total)
+        for key, (own, total) in errors.items()
+        if len(own)
+    ]
     return pd.DataFrame(rows, columns=["label", "unit", "median", "95%", "worst", "labelled %"]).set_index("label")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +44,7 @@ class Glance(NamedTuple):
     marker: int | None  # None for a road target
 
 
-def _ease(x: np.ndarray) -> np.ndarray:
+def _ease(x: Any) -> np.ndarray:
     x = np.clip(x, 0, 1)
     return x**3 * (10 - 15 * x + 6 * x * x)
 
@@ -63,7 +64,7 @@ class Script:
     @cached_property
     def activities(self) -> dict[str, tuple[float, float]]:
         bounds = START + (self.drive.seconds - START) * np.array([0, 0.22, 0.5, 0.99])
-        return dict(zip(("parked: board", "parked: markers", "driving: markers"), zip(bounds, bounds[1:])))
+        return dict(zip(("parked: board", "parked: markers", "driving: markers"), pairwise(bounds)))
 
     @property
     def slip_time(self) -> float:
@@ -71,7 +72,8 @@ class Script:
 
     @cached_property
     def glances(self) -> list[Glance]:
-        rng, turn, glances = self.rng(0), self.drive.turn_seconds, []
+        rng, turn = self.rng(0), self.drive.turn_seconds
+        glances: list[Glance] = []
         start = self.activities["parked: markers"][0] + 2 * turn
         while (end := start + rng.uniform(0.35, 0.7)) < self.drive.seconds - turn - 0.2:
             marker = None if len(glances) % 5 == 4 else int(rng.integers(1, len(MARKERS) + 1))
@@ -80,7 +82,9 @@ class Script:
         return glances
 
     def board(self, t: Any) -> np.ndarray:
-        return np.stack([3.2 + 0.3 * np.sin(0.7 * t), 0.3 + 1.1 * np.sin(0.9 * t), 0.35 + 0.3 * np.sin(1.3 * t)], axis=-1)
+        return np.stack(
+            [3.2 + 0.3 * np.sin(0.7 * t), 0.3 + 1.1 * np.sin(0.9 * t), 0.35 + 0.3 * np.sin(1.3 * t)], axis=-1
+        )
 
     def target(self, glance: Glance) -> np.ndarray:
         return np.array([25.0, -7, 2.5]) if glance.marker is None else MARKERS[glance.marker - 1]
@@ -104,7 +108,9 @@ class Script:
 
     def cabin_from_head(self, t: Any) -> Pose:
         motion = self._motion(t)
-        neck = Pose.from_components(EYES + self.driver.seat + NECK + motion[..., 3:], from_angles(motion[..., :3] + self.driver.posture))
+        neck = Pose.from_components(
+            EYES + self.driver.seat + NECK + motion[..., 3:], from_angles(motion[..., :3] + self.driver.posture)
+        )
         return neck * Pose.from_translation(-NECK)
 
     def cabin_from_cap(self, t: Any) -> Pose:
@@ -116,7 +122,10 @@ class Script:
     def _mounts(self) -> dict[str, Pose]:
         """Cameras are never put back quite where they were calibrated."""
         rng = self.rng(2)
-        nudges = {name: Pose.from_components(rng.normal(0, 0.004, 3), from_angles(rng.normal(0, 0.7, 3))) for name in self.car.cameras}
+        nudges = {
+            name: Pose.from_components(rng.normal(0, 0.004, 3), from_angles(rng.normal(0, 0.7, 3)))
+            for name in self.car.cameras
+        }
         return {name: Pose.from_matrix(pose) * nudges[name] for name, pose in self.car.cameras.items()}
 
     def cabin_from_camera(self, name: str, t: Any) -> Pose:
@@ -126,7 +135,11 @@ class Script:
 
     def signals(self, t: np.ndarray) -> dict[str, np.ndarray]:
         going = _ease((t - self.activities["driving: markers"][0]) / 3)
-        return {"Speed": going * (45 + 8 * np.sin(0.3 * t)), "SteeringAngle": going * 20 * np.sin(0.5 * t), "Brake": 20 * (1 - going)}
+        return {
+            "Speed": going * (45 + 8 * np.sin(0.3 * t)),
+            "SteeringAngle": going * 20 * np.sin(0.5 * t),
+            "Brake": 20 * (1 - going),
+        }
 
     def things(self, camera: str, t: float) -> list[Thing]:
         """What moves in a camera's view."""

@@ -22,7 +22,12 @@ class Driver:
     def head(self) -> list[Mesh]:
         """In the head frame: the origin is midway between the fronts of the eyes."""
         vary = iter(1 + self._rng(0).uniform(-1, 1, 20) * ([0.07] * 6 + [0.25] * 14)).__next__
-        radii, eye, nose, level = np.array([0.095, 0.076, 0.116]) * (vary(), vary(), vary()), 0.032 * vary(), -0.036 * vary(), 0.008 * vary()
+        radii, eye, nose, level = (
+            np.array([0.095, 0.076, 0.116]) * (vary(), vary(), vary()),
+            0.032 * vary(),
+            -0.036 * vary(),
+            0.008 * vary(),
+        )
         bumps = [  # y, z, width, height, how far it stands out
             (0, nose, 0.011 * vary(), 0.011, 0.016 * vary()),
             (0, nose / 2, 0.008, 0.018, 0.008 * vary()),
@@ -34,15 +39,22 @@ class Driver:
         ]
 
         def relief(y: np.ndarray, z: np.ndarray) -> np.ndarray:
-            return sum(out * np.exp(-((np.abs(y) - y0) ** 2) / (2 * wide**2) - (z - z0) ** 2 / (2 * tall**2)) for y0, z0, wide, tall, out in bumps)  # type: ignore[return-value]
+            return sum(
+                out * np.exp(-((np.abs(y) - y0) ** 2) / (2 * wide**2) - (z - z0) ** 2 / (2 * tall**2))
+                for y0, z0, wide, tall, out in bumps
+            )  # type: ignore[return-value]
 
         even = np.linspace(-1, 1, 91)
         unit = sphere_grid(np.pi * (0.35 * even + 0.65 * even**5), np.pi / 2 * (0.7 * even + 0.3 * even**3))
         x, y, z = np.moveaxis(unit * radii - (0, 0, level), -1, 0)
-        front = radii[0] * np.sqrt(1 - (eye / radii[1]) ** 2 - (level / radii[2]) ** 2) + relief(np.array(eye), np.array(0))
+        front = radii[0] * np.sqrt(1 - (eye / radii[1]) ** 2 - (level / radii[2]) ** 2) + relief(
+            np.array(eye), np.array(0)
+        )
         x = x + relief(y, z) * (x / 0.03).clip(0, 1) - front
         from_eye = np.hypot((np.abs(y) - eye) / 1.4, z)
-        shades = np.where((z > 0.07) | (x < -0.09), 0.06, 0.3 + 0.15 * unit[..., 0]) * np.where(from_eye < 0.006, 0.3, 1)
+        shades = np.where((z > 0.07) | (x < -0.09), 0.06, 0.3 + 0.15 * unit[..., 0]) * np.where(
+            from_eye < 0.006, 0.3, 1
+        )
         if not self.glasses:
             return [grid_mesh(np.stack([x, y, z], axis=-1), shades)]
         shades[np.hypot(np.abs(y) - eye - 0.008, z - 0.006) < 0.005] = 0  # a reflection gives no depth

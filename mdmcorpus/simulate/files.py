@@ -33,7 +33,9 @@ def write_video(
     rate = Fraction(fps).limit_denominator(1001)
     with av.open(str(path), "w") as container:
         quality = {"preset": "superfast", "b": str(bitrate)} if bitrate else {"preset": "ultrafast", "crf": "23"}
-        video: Any = container.add_stream("libx264", rate, options=quality | {"bf": "0", "g": str(round(fps)), "threads": "1"})
+        video: Any = container.add_stream(
+            "libx264", rate, options=quality | {"bf": "0", "g": str(round(fps)), "threads": "1"}
+        )
         audio: Any = None if sound is None else container.add_stream("aac", SOUND_RATE, layout="mono")
         for number, grey in enumerate(frames):
             if not number:
@@ -48,19 +50,21 @@ def write_video(
             container.mux(audio.encode(samples) + audio.encode())
 
 
-def loop_video(source: Path, path: Path, times: int) -> None:
-    """A long video, made quickly by copying a short one's packets over and over."""
+def loop_video(sources: list[Path], path: Path, times: int) -> None:
+    """A long video, made quickly by copying short ones' packets over and over."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
-        for lap in range(times):
+        elapsed = 0
+        for source in sources * times:
             with av.open(str(source)) as short:
                 stream = short.streams.video[0]
-                copy = container.streams.video[0] if lap else container.add_stream_from_template(stream)
+                copy = container.streams.video[0] if elapsed else container.add_stream_from_template(stream)
                 for packet in short.demux(stream):
                     if packet.size:
-                        packet.pts, packet.dts = (stamp + lap * stream.duration for stamp in (packet.pts, packet.dts))
+                        packet.pts, packet.dts = (stamp + elapsed for stamp in (packet.pts, packet.dts))
                         packet.stream = copy
                         container.mux(packet)
+                elapsed += stream.duration
 
 
 def write_can(folder: Path, times: np.ndarray, signals: dict[str, np.ndarray]) -> None:
@@ -69,12 +73,17 @@ def write_can(folder: Path, times: np.ndarray, signals: dict[str, np.ndarray]) -
     database: Any = cantools.database.load_string(DBC, "dbc")
     with can.ASCWriter(folder / "can.asc") as log:
         for row, time in enumerate(times):
-            payloads = {own.frame_id: own.encode({s.name: signals[s.name][row] for s in own.signals}) for own in database.messages}
+            payloads = {
+                own.frame_id: own.encode({s.name: signals[s.name][row] for s in own.signals})
+                for own in database.messages
+            }
             for frame_id, data in (payloads | {0x7E8: bytes(8)}).items():
                 log(can.Message(1.7e9 + time, frame_id, is_extended_id=False, data=data, channel=0))
 
 
-def write_eaf(path: Path, annotations: Iterable[tuple[str, float, float, str]], media: str | None, origin: float = 0) -> None:
+def write_eaf(
+    path: Path, annotations: Iterable[tuple[str, float, float, str]], media: str | None, origin: float = 0
+) -> None:
     """Annotations are given in the media's time."""
     eaf = pympi.Elan.Eaf(author="simulated")
     if media:

@@ -6,12 +6,14 @@ import numpy as np
 import soundfile
 
 from mdmcorpus.simulate.sound import RATE, Recorder, Source, clap, engine, slam, speech
+from mdmcorpus.store.session import SessionStore
+from mdmcorpus.sync.fit import FRAME
 
 DRIVER, PASSENGER, OUTSIDE, BONNET = (-0.7, 0.35, 0.2), (-0.7, -0.35, 0.2), (2.5, 0, 0.3), (0.8, 0, -0.4)
 
 
 def _sources(rng: np.random.Generator, seconds: float, talk: bool, claps: bool) -> list[Source]:
-    times = 2 + np.cumsum(rng.uniform(0.7, 3, rng.integers(1, 6))) if claps else []
+    times = 2 + np.cumsum(rng.uniform(0.7, 3, rng.integers(1, 6))) if claps else np.empty(0)
     sources = [clap(rng, OUTSIDE if n % 3 == 1 else DRIVER, t) for n, t in enumerate(times)]
     sources += [slam(rng, (-0.8, -0.9, 0), t) for t in rng.uniform(0, seconds, rng.integers(0, 4))]
     sources.append(engine(rng, BONNET, seconds / 5, seconds, rng.uniform(0, 0.08)))
@@ -55,3 +57,23 @@ def write_hard_session(folder: Path, seed: int, seconds: float = 60, plain: bool
         soundfile.write(folder / f"{name}.wav", recorder.record(heard, rng), RATE)
         truth[name] = None if unrelated else recorder
     return truth
+
+
+def judged(session: SessionStore, truth: dict[str, Recorder | None]) -> dict[str, tuple[str, float]]:
+    """For `b` and `c`: what sync made of it, and its worst error in seconds where it gave times.
+
+    `good` is within a frame, and reported so. `flagged` reports a larger error. `refused` and `unrelated` have null
+    times, the latter rightly. `wrong` is everything else.
+    """
+    verdicts = {}
+    for name in "bc":
+        recorder, clock = truth[name], session.clock(name)
+        device_times = np.arange(0, recorder.seconds if recorder else 60, 0.05)
+        times = clock.to_session(device_times)
+        if np.isnan(times).all():
+            verdicts[name] = "refused" if recorder else "unrelated", np.nan
+        else:
+            error = np.nanmax(np.abs(times - recorder.session_time(device_times))) if recorder else np.inf
+            stated = np.nanmax([stretch.error for stretch in clock.stretches])
+            verdicts[name] = "wrong" if error > max(stated, FRAME) else "flagged" if stated > FRAME else "good", error
+    return verdicts

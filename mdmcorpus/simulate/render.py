@@ -93,7 +93,9 @@ class Canvas:
         known = pixels[np.isfinite(pixels[:, 0])]
         if not len(known):
             return 0, 0, 0, 0
-        (left, top), (right, bottom) = np.clip([known.min(0) - 3, known.max(0) + 4], 0, self.lens.size).astype(int).tolist()
+        (left, top), (right, bottom) = (
+            np.clip([known.min(0) - 3, known.max(0) + 4], 0, self.lens.size).astype(int).tolist()
+        )
         if left < right and top < bottom:
             self.box = min(left, self.box[0]), min(top, self.box[1]), max(right, self.box[2]), max(bottom, self.box[3])
         return left, top, right, bottom
@@ -133,11 +135,16 @@ def _draw_triangles(
                     if min(first, second, third) >= 0:
                         distance = 1 / (first / z[a] + second / z[b] + third / z[c])
                         if distance < depth[v, u]:
-                            depth[v, u], light[v, u] = distance, first * shades[a] + second * shades[b] + third * shades[c]
+                            depth[v, u], light[v, u] = (
+                                distance,
+                                first * shades[a] + second * shades[b] + third * shades[c],
+                            )
 
 
 @compiled
-def _on_tag(rays: np.ndarray, v: int, u: int, now: np.ndarray, change: np.ndarray, delay: float) -> tuple[float, float, float]:
+def _on_tag(
+    rays: np.ndarray, v: int, u: int, now: np.ndarray, change: np.ndarray, delay: float
+) -> tuple[float, float, float]:
     x, y = rays[v, u, 0], rays[v, u, 1]
     a = now[0, 0] * x + now[0, 1] * y + now[0, 2] + delay * (change[0, 0] * x + change[0, 1] * y + change[0, 2])
     b = now[1, 0] * x + now[1, 1] * y + now[1, 2] + delay * (change[1, 0] * x + change[1, 1] * y + change[1, 2])
@@ -169,7 +176,9 @@ def _draw_cells(
                 x0, x1, y0, y1 = max(x - wide, 0.0), min(x + wide, side), max(y - tall, 0.0), min(y + tall, side)
                 if x0 < x1 and y0 < y1:
                     covered = (x1 - x0) * (y1 - y0) / (4 * wide * tall)
-                    total = _sum_to(sums, x1, y1) - _sum_to(sums, x0, y1) - _sum_to(sums, x1, y0) + _sum_to(sums, x0, y0)
+                    total = (
+                        _sum_to(sums, x1, y1) - _sum_to(sums, x0, y1) - _sum_to(sums, x1, y0) + _sum_to(sums, x0, y0)
+                    )
                     light[v, u] = light[v, u] * (1 - covered) + total / (4 * wide * tall)
                     if covered > 0.5:
                         depth[v, u] = z

@@ -40,14 +40,21 @@ def write_rig(folder: Path, car: Car, photos: int = 44, scan: bool = True) -> No
         write_image(folder / "survey" / f"IMG_{number:04d}.jpg", photo)
     for name, pose in car.cameras.items():
         if name == "picoflex":
-            write_image(folder / "reference/picoflex.png", DepthCamera(car.lenses[name], tags, pose, car.seed).shoot([])[1])
+            write_image(
+                folder / "reference/picoflex.png", DepthCamera(car.lenses[name], tags, pose, car.seed).shoot([])[1]
+            )
         else:
-            write_image(folder / f"reference/{name}.jpg", VideoCamera(car.lenses[name], tags, Optics(), rng).shoot(pose, lambda t: []))
+            write_image(
+                folder / f"reference/{name}.jpg",
+                VideoCamera(car.lenses[name], tags, Optics(), rng).shoot(pose, lambda t: []),
+            )
 
 
 def _turned(t: float) -> np.ndarray:
     phase = 2 * np.pi * t * SCAN_FPS / SCAN_FRAMES
-    return Pose.from_components(EYES + SKULL, from_angles([85 * np.sin(phase), 25 * np.sin(2 * phase) - 10, 0])).as_matrix()
+    return Pose.from_components(
+        EYES + SKULL, from_angles([85 * np.sin(phase), 25 * np.sin(2 * phase) - 10, 0])
+    ).as_matrix()
 
 
 def _settings(car: Car, cabin: bool) -> dict[str, Any]:

@@ -52,7 +52,11 @@ class Simulation:
 
     @cached_property
     def sources(self) -> list[sound.Source]:
-        rng, seconds, driving = self.script.rng(4), self.script.drive.seconds, self.script.activities["driving: markers"][0]
+        rng, seconds, driving = (
+            self.script.rng(4),
+            self.script.drive.seconds,
+            self.script.activities["driving: markers"][0],
+        )
         return [
             sound.clap(rng, EYES + (0.2, -0.1, 0), CLAP),
             sound.slam(rng, (-0.8, -0.9, 0), SLAM),
@@ -74,30 +78,48 @@ class Simulation:
     @cached_property
     def depth_camera(self) -> DepthCamera:
         script = self.script
-        cabin = Thing([panel((-1.5, -0.6, -0.5), (0, 2, 0), (0, 0, 1.6), 0.08), ellipsoid(EYES + (-0.3, 0, -0.03), (0.05, 0.13, 0.1), 0.1)])
+        cabin = Thing(
+            [
+                panel((-1.5, -0.6, -0.5), (0, 2, 0), (0, 0, 1.6), 0.08),
+                ellipsoid(EYES + (-0.3, 0, -0.03), (0.05, 0.13, 0.1), 0.1),
+            ]
+        )
         pose = script.cabin_from_camera("picoflex", 0).as_matrix()
         return DepthCamera(script.car.lenses["picoflex"], [cabin, *script.car.fixed], pose, script.drive.driver)
 
     def write_device(self, folder: Path, name: str) -> None:
         (folder / name).mkdir(exist_ok=True)
         rng = self.script.rng(10 + list(self.recorders).index(name))
-        {"picoflex": self._write_depth, "dewetron": self._write_logger}.get(name, self._write_camera)(folder / name, rng)
+        {"picoflex": self._write_depth, "dewetron": self._write_logger}.get(name, self._write_camera)(
+            folder / name, rng
+        )
 
     def _write_camera(self, folder: Path, rng: np.random.Generator) -> None:
         """The cap's camera writes two chapters."""
         script, name = self.script, folder.name
         is_cap, fps = name == script.car.cap_camera, script.car.fps
-        camera = VideoCamera(script.car.lenses[name], script.car.fixed, script.drive.optics if is_cap else Optics(), rng)
+        camera = VideoCamera(
+            script.car.lenses[name], script.car.fixed, script.drive.optics if is_cap else Optics(), rng
+        )
         heard = self.recorders[name].record(self.sources, rng, SOUND_RATE) if script.drive.sound else None
         times = self.times(name)
         for chapter, part in enumerate(np.array_split(np.arange(len(times)), 1 + is_cap), 1):
-            frames = (camera.shoot(script.cabin_from_camera(name, t).as_matrix(), partial(script.things, name), t) for t in times[part])
-            own = None if heard is None else heard[round(part[0] / fps * SOUND_RATE) : round((part[-1] + 1) / fps * SOUND_RATE)]
+            frames = (
+                camera.shoot(script.cabin_from_camera(name, t).as_matrix(), partial(script.things, name), t)
+                for t in times[part]
+            )
+            own = (
+                None
+                if heard is None
+                else heard[round(part[0] / fps * SOUND_RATE) : round((part[-1] + 1) / fps * SOUND_RATE)]
+            )
             write_video(folder / f"GH{chapter:02d}0007.MP4", frames, fps, own, script.drive.bitrate if is_cap else None)
 
     def _write_depth(self, folder: Path, rng: np.random.Generator) -> None:
         for frame, t in enumerate(self.times("picoflex")):
-            for kind, picture in zip(("depth", "gray"), self.depth_camera.shoot(self.script.things("picoflex", t), frame)):
+            for kind, picture in zip(
+                ("depth", "gray"), self.depth_camera.shoot(self.script.things("picoflex", t), frame)
+            ):
                 (folder / kind).mkdir(exist_ok=True)
                 write_image(folder / kind / f"{frame:06d}.png", picture)
         stamps = 1_700_000_000_000_000 + (self.device_times("picoflex") * 1e6).round().astype(np.int64)
@@ -115,7 +137,10 @@ class Simulation:
         script = self.script
         rows = [("Activity", *span, name) for name, span in script.activities.items()]
         rows.append(("Continuous_gaze", *script.activities["parked: board"], "board"))
-        rows += [("Gaze_markers" if marker else "Gaze_road", *span, str(marker or "road sign")) for *span, marker in script.glances]
+        rows += [
+            ("Gaze_markers" if marker else "Gaze_road", start, end, str(marker or "road sign"))
+            for start, end, marker in script.glances
+        ]
         return pd.DataFrame(rows, columns=["tier", "start", "end", "value"])
 
     def write_annotations(self, folder: Path) -> None:
@@ -136,14 +161,23 @@ class Simulation:
         looks += [("marker", str(g.marker), g.start, g.end, script.target(g)) for g in script.glances if g.marker]
         for source, target, start, end, place in looks:
             azimuth, elevation = direction_of(place - head.translation)
-            gaze.append(frames[cap_camera].assign(source=source, target=target, azimuth=azimuth, elevation=elevation)[(t >= start) & (t < end)])
+            gaze.append(
+                frames[cap_camera].assign(source=source, target=target, azimuth=azimuth, elevation=elevation)[
+                    (t >= start) & (t < end)
+                ]
+            )
         cap = script.cabin_from_camera(cap_camera, t).inv() * script.cabin_from_cap(t)
         return {
             "frames": pd.concat(frames, names=["stream"]).reset_index(0).reset_index(drop=True),
-            "clocks": pd.DataFrame([(name, own.offset, own.rate) for name, own in self.recorders.items()], columns=["device", "offset", "rate"]),
+            "clocks": pd.DataFrame(
+                [(name, own.offset, own.rate) for name, own in self.recorders.items()],
+                columns=["device", "offset", "rate"],
+            ),
             "annotations": self.annotations,
             "markers": pd.DataFrame(MARKERS, columns=POSITION).assign(marker=[str(n + 1) for n in range(len(MARKERS))]),
-            "cameras": pd.DataFrame({"stream": streams} | columns_of(stack(script.cabin_from_camera(name, 0) for name in streams))),
+            "cameras": pd.DataFrame(
+                {"stream": streams} | columns_of(stack(script.cabin_from_camera(name, 0) for name in streams))
+            ),
             "cap_pose": frames[cap_camera].assign(**columns_of(cap)),
             "head_pose": frames[cap_camera].assign(**columns_of(head)),
             "gaze": pd.concat(gaze, ignore_index=True),

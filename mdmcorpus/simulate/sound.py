@@ -28,7 +28,9 @@ def _wandering(rng: np.random.Generator, length: int, hertz: float) -> np.ndarra
     """A curve between 0 and 1 that takes a new value `hertz` times a second."""
     step = round(RATE / hertz)
     knots = rng.random(length // step + 2, "f4")
-    return (knots[:-1, None] + np.diff(knots)[:, None] * np.linspace(0, 1, step, endpoint=False, dtype="f4")).ravel()[:length]
+    return (knots[:-1, None] + np.diff(knots)[:, None] * np.linspace(0, 1, step, endpoint=False, dtype="f4")).ravel()[
+        :length
+    ]
 
 
 def clap(rng: np.random.Generator, place: Any, t: float, board: int = 0) -> Source:
@@ -77,7 +79,9 @@ class Recorder:
         for place, start, samples in sources:
             distance = float(np.linalg.norm(np.subtract(place, self.place)))
             echoes = np.append(1, 0.05 * rng.standard_normal(800) * np.exp(-np.arange(800) / 200)).astype("f4")
-            heard = signal.oaconvolve(samples.astype("f4"), rooms.setdefault(tuple(place), echoes)) / np.float32(max(distance, 0.5))
+            heard = signal.oaconvolve(samples.astype("f4"), rooms.setdefault(tuple(place), echoes)) / np.float32(
+                max(distance, 0.5)
+            )
             first = round((start + distance / SOUND_SPEED - self.offset) * RATE)
             heard = heard[max(0, -first) : max(0, len(air) - first)]
             air[max(0, first) : max(0, first) + len(heard)] += heard

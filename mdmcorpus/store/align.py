@@ -55,8 +55,8 @@ def _interpolate(
             result[name] = column[before] + share * change
     if set(QUATERNION) <= set(values):
         known, quaternions = result["qw"].notna().to_numpy(), values[QUATERNION].to_numpy()
-        ends = (Rotation.from_quat(quaternions[rows[known]]) for rows in (before, after))
-        rotation = slerp(*ends, share=share[known])
+        first, second = (Rotation.from_quat(quaternions[rows[known]]) for rows in (before, after))
+        rotation = slerp(first, second, share[known])
         result[QUATERNION] = spread(rotation.as_quat(canonical=True), known)
         if set(ANGLES) <= set(values):
             result[ANGLES] = spread(angles_of(rotation), known)
@@ -75,14 +75,18 @@ def covering(spans: pd.DataFrame, times: np.ndarray) -> np.ndarray:
 
 def tier(annotations: pd.DataFrame, name: str) -> pd.DataFrame:
     """A tier's annotations. Its name matches in any letter case and with any punctuation."""
-    return annotations[annotations["tier"].isin([own for own in annotations["tier"].unique() if plain(own) == plain(name)])]
+    return annotations[
+        annotations["tier"].isin([own for own in annotations["tier"].unique() if plain(own) == plain(name)])
+    ]
 
 
 def inside(annotations: pd.DataFrame, times: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
     """Which times lie in an annotation of each named tier whose value matches a pattern, or one of a list."""
     mask = np.ones(len(times), bool)
     for name, wanted in values.items():
-        patterns = [str(one).strip().casefold() for one in (wanted if isinstance(wanted, list | tuple | set) else [wanted])]
+        patterns = [
+            str(one).strip().casefold() for one in (wanted if isinstance(wanted, list | tuple | set) else [wanted])
+        ]
         spans = tier(annotations, name)
         texts = [value.strip().casefold() for value in spans["value"]]
         matches = [any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns) for text in texts]

@@ -186,7 +186,7 @@ class Corpus(Mapping[str, Session]):
         return sum(1 for _ in self)
 
     def __contains__(self, name: object) -> bool:
-        return name in iter(self)
+        return name in list(self)
 
     def __getitem__(self, name: str) -> Session:
         if name not in self:

@@ -88,7 +88,11 @@ class Query:
                 low, high = clock.bounds(*self.span)
                 spans.append((pc.field(table.clock) == device) & (last >= low) & (first <= high))
             filters.append(reduce(or_, spans))
-        needed = {*self.schema.names, *(f"device_{name}" for name in self.times), *([table.clock] if self.times else [])}
+        needed = {
+            *self.schema.names,
+            *(f"device_{name}" for name in self.times),
+            *([table.clock] if self.times else []),
+        }
         columns = [name for name in table.stored.names if name in needed]
         return {"columns": columns, "filter": reduce(and_, filters) if filters else None}
 

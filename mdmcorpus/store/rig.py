@@ -45,13 +45,15 @@ class RigFolder:
         """A digest of all that a calibration depends on."""
         lenses = [self.path / camera.file for camera in self.settings.cameras.values() if camera.file]
         if missing := [lens for lens in lenses if not lens.is_file()]:
-            raise MdmError(f"{self.toml}: names the lens {missing[0]}, which is not there. Make it with `mdm rig lens`.")
+            raise MdmError(
+                f"{self.toml}: names the lens {missing[0]}, which is not there. Make it with `mdm rig lens`."
+            )
         files = [*filter(None, [self.scan]), *self.cap_photos, *self.survey, *self.stills.values(), *lenses]
         return digest([self.settings.model_dump(mode="json"), list(self.stills), [fingerprint(file) for file in files]])
 
 
 def fitted(lens: "Lens", shape: tuple[int, ...], what: object) -> "Lens":
-    """A lens for pictures of some (rows, columns). A resized picture is fine; one of another shape is not this lens's."""
+    """A lens for pictures of some (rows, columns). They may be resized, but not of another shape."""
     size = shape[1], shape[0]
     if abs(size[0] * lens.size[1] / (size[1] * lens.size[0]) - 1) > 0.005:
         raise MdmError(
@@ -78,7 +80,9 @@ class Rig:
         from mdmcorpus.geometry.lens import Lens
 
         if camera not in self.cameras:
-            raise MdmError(f"the rig has no lens for {camera!r}. Add [cameras.{camera}] to rig.toml, and calibrate again.")
+            raise MdmError(
+                f"the rig has no lens for {camera!r}. Add [cameras.{camera}] to rig.toml, and calibrate again."
+            )
         values: dict[str, Any] = self.folder.fact("rig", "lenses")[camera]
         lens = replace(Lens(**values), size=tuple(values["size"]), distortion=tuple(values["distortion"]), turns=turns)
         return fitted(lens, shape, f"{self.folder.path.name}: {camera}") if shape else lens

@@ -15,7 +15,8 @@ def _in_metres(length: float) -> float:
 
 
 Family = Literal[
-    "tag36h11", "tag25h9", "tag16h5", "tagCircle21h7", "tagCircle49h12", "tagCustom48h12", "tagStandard41h12", "tagStandard52h13"
+    "tag36h11", "tag25h9", "tag16h5", "tagCircle21h7", "tagCircle49h12",
+    "tagCustom48h12", "tagStandard41h12", "tagStandard52h13"
 ]  # fmt: skip
 Size = Annotated[float, AfterValidator(_in_metres)]
 CameraName = Annotated[str, AfterValidator(str.lower)]

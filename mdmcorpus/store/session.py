@@ -93,7 +93,9 @@ class SessionStore(StepFolder):
         name = query.table.name
         self.require(name)
         if name == "clocks":
-            return query.read_rows([stretch._asdict() for clock in self.clocks().values() for stretch in clock.stretches])
+            return query.read_rows(
+                [stretch._asdict() for clock in self.clocks().values() for stretch in clock.stretches]
+            )
         return query.read(self.file(name), self.clocks() if query.times else {})
 
     def batches(self, name: str) -> Iterator[pa.Table]:

@@ -45,7 +45,7 @@ def check_format(path: Path, found: object) -> None:
 
 
 def conform(rows: Any, schema: pa.Schema) -> pa.Table:
-    """A DataFrame or a mapping of columns in a schema. NaN and absent columns become null; a scalar fills its column."""
+    """A DataFrame or mapping, in a schema. NaN and absent columns become null; a scalar fills its column."""
     if isinstance(rows, pa.Table):
         return rows.select(schema.names).cast(schema)
     if undeclared := set(rows) - set(schema.names):

@@ -101,7 +101,7 @@ TABLES = dict([
     _table(
         "files", "ingest", "raw file, or folder of frames",
         Column("path", "text", "relative to the raw session folder"),
-        Column("kind", "text", "`video`, `sound`, `depth`, `grey`, `timestamps`, `can`, `dbc`, `signals`, `elan`, `pixels` or `settings`"),
+        Column("kind", "text", "such as `video`, `sound`, `depth`, `grey`, `can`, `signals` or `elan`"),
         DEVICE,
         Column("recording", "integer", "which of the device's recordings it is part of; chapters share one"),
         Column("start", "number", "device time of its first sample", "s"),
@@ -146,7 +146,8 @@ TABLES = dict([
     ),
     _table(
         "can", "ingest", "decoded sample", T, BUS,
-        Column("message", "text", "as the DBC names it; else the stem of the signal's file"), Column("signal", "text", "as the DBC names it"),
+        Column("message", "text", "as the DBC names it; else the stem of the signal's file"),
+        Column("signal", "text", "as the DBC names it"),
         Column("value", "number", "scaled as the DBC says"), Column("unit", "text", "as the DBC names it"), DEVICE,
     ),
     _table(

@@ -44,7 +44,7 @@ class LagFit:
         spans = [self.times[self.inliers & (self.segments == segment)] for segment in range(len(self.levels))]
         bounds = np.array([(times[0] + BLUR, times[-1] - BLUR) for times in spans])
         large = np.abs(np.diff(self.levels)) > FRAME - 2 * self.spread
-        for segment in np.flatnonzero(~large):
+        for segment in np.flatnonzero(~large).tolist():
             bounds[segment, 1] = bounds[segment + 1, 0] = (bounds[segment, 1] + bounds[segment + 1, 0]) / 2
         # Beyond the first and last match, trust a clock unless it is known to step, or a stray match hints at a step.
         for side, limit in ((0, like.start), (-1, end)):
@@ -59,7 +59,9 @@ class LagFit:
                 scatter = max(self.noise, np.median(np.abs(self.residuals[own])), PATH_SPREAD / 3)
                 error = like.error + 2 * self.drift_sd * reach + 2 * scatter
                 stretches += [Stretch(like.device, position)] * int(position < start)
-                stretches.append(like._replace(start=start, offset=self.levels[segment], rate=1 + self.drift, error=error))
+                stretches.append(
+                    like._replace(start=start, offset=self.levels[segment], rate=1 + self.drift, error=error)
+                )
                 position = stop
         return stretches + [Stretch(like.device, position)] * int(position < end)
 
@@ -75,7 +77,7 @@ class LagFit:
 
 
 def fit_lags(times: np.ndarray, lags: np.ndarray, noise: float | None = None) -> LagFit:
-    """`noise` is the error of a measurement whose sound came from where the others' did. For waveforms it is estimated."""
+    """`noise` is the error of one measurement among those of one source. For waveforms it is estimated."""
     order = np.argsort(times)
     times, lags = times[order], lags[order]
     if noise is None:
@@ -100,13 +102,17 @@ def _drift(times: np.ndarray, lags: np.ndarray, noise: float) -> tuple[float, fl
         near = np.flatnonzero(apart <= reach)
         near = near[:: len(near) // 10_000 + 1]
         span, moved = apart[near], change[near]
-        tried = drift + np.linspace(-doubt, doubt, int(np.clip(2 * doubt * reach / noise, 3, 600 * 1000 // (len(near) + 1000))))
+        tried = drift + np.linspace(
+            -doubt, doubt, int(np.clip(2 * doubt * reach / noise, 3, 600 * 1000 // (len(near) + 1000)))
+        )
         agreement = np.exp(-((moved - tried[:, None] * span) ** 2) / (8 * noise**2))
         best = (agreement.sum(1) * np.exp(-0.02 * (tried / DRIFT_SD) ** 2)).argmax()
         agree = agreement[best]
         used = len(np.union1d(first[near][agree > 0.3], second[near][agree > 0.3]))
         if used:
-            weight = agree * (used - 1) / agree.sum() / (2 * noise**2)  # each measurement is in many pairs, but counts once
+            weight = (
+                agree * (used - 1) / agree.sum() / (2 * noise**2)
+            )  # each measurement is in many pairs, but counts once
             information = weight @ span**2 + DRIFT_SD**-2
             drift, sd = weight @ (span * moved) / information, information**-0.5
             doubt = min(3 * DRIFT_SD, max(8 * sd, 4 * noise / reach)) if used > 4 else 3 * DRIFT_SD

@@ -78,8 +78,8 @@ def sync(session: SessionStore, out: Output, pool: Executor) -> None:
     out.facts["hand_times"] = {one.device: one.by_hand for one in aligned if one.by_hand is not None}
     out.write("clocks", pd.DataFrame([stretch for recording in recordings for stretch in recording.stretches]))
     out.write_parts("claps", (
-        {"device": one.device, "device_t": [clap.time for clap in one.claps], "sense": "sound" if one.track else "sight",
-         "strength": [clap.rise for clap in one.claps]} for one in recordings))  # fmt: skip
+        {"device": one.device, "device_t": [clap.time for clap in one.claps],
+         "sense": "sound" if one.track else "sight", "strength": [clap.rise for clap in one.claps]} for one in recordings))  # fmt: skip
     out.write_parts("sync_matches", (
         {"device": one.device, "device_t": one.fit.times, "via": one.first.via, "residual": one.fit.residuals}
         for one in recordings if one.fit))  # fmt: skip
@@ -102,7 +102,9 @@ def _listen(job: tuple[list[SoundFile], Path]) -> Track:
 
 
 def _sense(session: SessionStore, recordings: list[Member], scratch: Path, pool: Executor) -> None:
-    files = {one: [file for file in sound_files(session, one.device) if file.recording == one.number] for one in recordings}
+    files = {
+        one: [file for file in sound_files(session, one.device) if file.recording == one.number] for one in recordings
+    }
     hearing = [recording for recording in recordings if files[recording]]
     jobs = [(files[recording], scratch / str(index)) for index, recording in enumerate(hearing)]
     for recording, track in zip(hearing, parallel(pool, _listen, jobs, f"{session.name}: listening")):
@@ -172,7 +174,9 @@ def _claps(island: Island, sense: str) -> list[tuple[float, float]]:
     members = [one for one in island if (one.track is not None) == (sense == "sound") and one.claps]
     each = sorted((float(one.time(clap.time)), clap.level) for one in members for clap in one.claps)
     each = [clap for clap in each if np.isfinite(clap[0])]
-    groups = np.split(np.array(each), np.flatnonzero(np.diff([time for time, _ in each]) > SAME_CLAP) + 1) if each else []
+    groups = (
+        np.split(np.array(each), np.flatnonzero(np.diff([time for time, _ in each]) > SAME_CLAP) + 1) if each else []
+    )
     unheard = -20.0
     return [(np.median(group[:, 0]), unheard + (group[:, 1] - unheard).sum() / len(members)) for group in groups]
 
@@ -222,9 +226,8 @@ def _tie_one(
     if own_sense == "sound" and any(recording.track and recording.claps for recording in aligned):
         return None  # both heard claps, and their sound says that those are not the same
     if their_main is not None and _claps(aligned, other_sense):
-        own, theirs = (np.array(_claps(*side))[:, 0] for side in ((island, own_sense), (aligned, other_sense)))
-        shifts = [their_main - own_main, *(theirs - own[:, None]).ravel()]
-        pairings = [(theirs - own[:, None])[np.abs(theirs - own[:, None] - shift) < SAME_CLAP / 2] for shift in shifts]
+        lags = np.array([b - a for a, _ in _claps(island, own_sense) for b, _ in _claps(aligned, other_sense)])
+        pairings = [lags[np.abs(lags - shift) < SAME_CLAP / 2] for shift in (their_main - own_main, *lags)]
         return island, "sight", own_main, own_main + float(max(pairings, key=len).mean()), SIGHT_ERROR
     return None if session_hand is None else (island, "hand", own_main, session_hand, FRAME)
 
@@ -239,7 +242,9 @@ def _keep_hand_times(aligned: Island, out: Output) -> None:
             if clap is None:
                 clap = next((time for time in claps if abs(time - now) < 0.25), main_clap(automatic))
             if clap is None or np.isnan(now):
-                out.problem(f"no clap is known on {aligned[0].name!r}. Give its time too: --clap {aligned[0].name}=SECONDS")
+                out.problem(
+                    f"no clap is known on {aligned[0].name!r}. Give its time too: --clap {aligned[0].name}=SECONDS"
+                )
                 continue
             if abs(clap - now) > 2 * FRAME:
                 out.note(f"{recording.name}: the time given by hand is kept, but sound puts it {now - clap:+.3f} s off")
@@ -252,7 +257,9 @@ def _keep_hand_times(aligned: Island, out: Output) -> None:
 def _summary(recording: Member) -> str:
     first = recording.first
     how = {"hand": "by hand", "elan": "by ELAN's offset"}.get(first.method, f"by {first.method}")
-    text = f"{recording.name}: starts at {first.offset + first.rate * recording.start:+.4f} s, {how} against {first.via}"
+    text = (
+        f"{recording.name}: starts at {first.offset + first.rate * recording.start:+.4f} s, {how} against {first.via}"
+    )
     if recording.fit:
         text += f", drift {(first.rate - 1) * 1e6:+.0f} ppm, {recording.fit.inliers.sum()} matches"
     if steps := sum(np.isfinite(stretch.offset) for stretch in recording.stretches) - 1:
@@ -267,9 +274,11 @@ def _advice(session: SessionStore, recording: Member, aligned: Island) -> str:
     if clap is None:
         return (
             f"{recording.name!r} cannot be aligned: no clap was found on the session's clock, {root.name!r}. Give the "
-            f"time of one clap in both: {command} --clap {quoted(root.name)}=SECONDS --clap {quoted(recording.name)}=SECONDS"
+            f"time of one clap in both: {command} --clap {quoted(root.name)}=SECONDS --clap "
+            f"{quoted(recording.name)}=SECONDS"
         )
     return (
-        f"{recording.name!r} {recording.failure}. Give its own time of the clap that is at {clap:.2f} s in {root.name!r}: "
+        f"{recording.name!r} {recording.failure}. "
+        f"Give its own time of the clap that is at {clap:.2f} s in {root.name!r}: "
         f"{command} --clap {quoted(recording.name)}=SECONDS"
     )

@@ -20,7 +20,7 @@ MOST_BANGS, MOST_CLAPS = 60, 12
 
 class Clap(NamedTuple):
     time: float  # on the device's clock
-    level: float = 0  # dB below the recording's loudest clap
+    level: float = 0  # dB below the recording's loudest clap, or the fastest that it saw
     rise: float = np.nan  # dB above the sound just before
 
 

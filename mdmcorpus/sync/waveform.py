@@ -122,7 +122,9 @@ def _followed(pair: Pair, hints: list[float]) -> list[Lags]:
     seeds += [(event * HOP - WINDOW // 2, lag, SEARCH) for lag in hints for event in pair.track.events[:8]]
     nearby: list[Lags] = []
     for first, lag, search in seeds:
-        known = any(min(lags) - 8 * RATE < first < max(lags) + 8 * RATE and _explains(lags, first, lag) for lags in nearby)
+        known = any(
+            min(lags) - 8 * RATE < first < max(lags) + 8 * RATE and _explains(lags, first, lag) for lags in nearby
+        )
         if not known and (found := pair.lag(first, lag, search)) is not None:
             nearby.append(pair.follow(first, found, reach=8))
     followed: list[Lags] = []

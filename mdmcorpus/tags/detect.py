@@ -52,7 +52,9 @@ def detect_still(image: np.ndarray, family: str, decimation: int = 1) -> dict[in
     return found
 
 
-def sight_tags(image: np.ndarray, family: str, lens: Lens, wanted: Container[int], decimation: int = 1) -> list[Sighting]:
+def sight_tags(
+    image: np.ndarray, family: str, lens: Lens, wanted: Container[int], decimation: int = 1
+) -> list[Sighting]:
     """The wanted tags in a picture, each fitted to all the edges of its cells."""
     found = detect_still(image, family, decimation)
     image = prepared(image)
@@ -72,8 +74,9 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
     model = tag_edges(family, tag)
     homography = cv2.getPerspectiveTransform(CORNERS[:, :2].astype("f4"), lens.rays(corners)[:, :2].astype("f4"))
     axes = np.stack([model[:, 2:4], model[:, [3, 2]]], axis=2)
-    biases = np.column_stack([model[:, 4], 1 - model[:, 4], model[:, 5]])
-    prior = np.diag([1e-6] * 8 + [e.BIAS_SD**-2] * 3)
+    rim = np.abs(model[:, :2]).max(1) > 0.49  # has a bias of its own: a tag may be cut close, or stuck on grey
+    biases = np.column_stack([model[:, 4], 1 - model[:, 4], model[:, 5], rim])
+    prior = np.diag([1e-6] * 8 + [e.BIAS_SD**-2] * 4)
     for fine in (False, True, True):
         pixels, by_point, by_homography = _through(homography, lens, model[:, :2])
         edges = np.zeros((len(model), e.FIELDS))

@@ -96,7 +96,13 @@ def unroll(edges: np.ndarray, pose: np.ndarray, velocity: np.ndarray) -> None:
 
 @compiled
 def expect(
-    model: np.ndarray, lens: Any, pose: np.ndarray, velocity: np.ndarray, every: int, edges: np.ndarray, halves: np.ndarray
+    model: np.ndarray,
+    lens: Any,
+    pose: np.ndarray,
+    velocity: np.ndarray,
+    every: int,
+    edges: np.ndarray,
+    halves: np.ndarray,
 ) -> int:
     """Fill `edges` and `halves` with where a body's edges should be, and count them. `model` is `TagSet.edges`."""
     count = 0
@@ -117,13 +123,18 @@ def expect(
             edge[U], edge[V] = u + ux * x + uy * y + uz * z, v + vx * x + vy * y + vz * z
             for half in range(2):
                 x, y, z = _turned(pose, own[4 + 3 * half], own[5 + 3 * half], own[6 + 3 * half])
-                halves[count, 2 * half], halves[count, 2 * half + 1] = ux * x + uy * y + uz * z, vx * x + vy * y + vz * z
+                halves[count, 2 * half], halves[count, 2 * half + 1] = (
+                    ux * x + uy * y + uz * z,
+                    vx * x + vy * y + vz * z,
+                )
             count += 1
     return count
 
 
 @compiled
-def best_shift(image: np.ndarray, edges: np.ndarray, halves: np.ndarray, step: float, reach: int) -> tuple[float, float]:
+def best_shift(
+    image: np.ndarray, edges: np.ndarray, halves: np.ndarray, step: float, reach: int
+) -> tuple[float, float]:
     """The shift in pixels, on a grid, at which most expected edges have their white side brighter."""
     best, found = -1.0, (0.0, 0.0)
     for down in range(-reach, reach + 1):
@@ -179,7 +190,13 @@ OWN, NOISE, STATE = 5, 5, 6
 
 @compiled
 def solve(
-    edges: np.ndarray, lens: Any, tag_sd: np.ndarray, rounds: int, pose: np.ndarray, state: np.ndarray, residuals: np.ndarray
+    edges: np.ndarray,
+    lens: Any,
+    tag_sd: np.ndarray,
+    rounds: int,
+    pose: np.ndarray,
+    state: np.ndarray,
+    residuals: np.ndarray,
 ) -> np.ndarray:
     """Robust Gauss-Newton steps on `pose`, from edges that were found, in order of tag. Returns its covariance.
 
@@ -249,5 +266,7 @@ def solve(
         for tag in range(len(state)):
             if sums[tag, 1]:
                 spare = max(sums[tag, 1] - OWN, 1.0)
-                state[tag, NOISE] = max(math.sqrt((sums[tag, 2] + 2 * state[tag, NOISE] ** 2) / (spare + 2)), LEAST_NOISE)
+                state[tag, NOISE] = max(
+                    math.sqrt((sums[tag, 2] + 2 * state[tag, NOISE] ** 2) / (spare + 2)), LEAST_NOISE
+                )
     return whole[:, 7:] * CORRELATED

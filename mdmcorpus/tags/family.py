@@ -86,7 +86,9 @@ def tag_edges(family: str, tag: int) -> np.ndarray:
         for down, right in ((0, 1), (0, -1), (1, 0), (-1, 0)):
             if cells[row + down, column + right] == WHITE:
                 middle = np.array([column + right / 2, -(row + down / 2)]) + np.array([-1, 1]) * (len(cells) - 1) / 2
-                thin = int(cells[row + 2 * down, column + 2 * right] != WHITE) - int(cells[row - down, column - right] != BLACK)
+                thin = int(cells[row + 2 * down, column + 2 * right] != WHITE) - int(
+                    cells[row - down, column - right] != BLACK
+                )
                 coded = code[row, column] and code[row + down, column + right]
                 rows.append([*middle / width, right / 2 / width, -down / 2 / width, abs(right), thin, coded])
     return np.array(rows, dtype=float)

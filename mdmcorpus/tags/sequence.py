@@ -61,7 +61,9 @@ def _velocity(fits: list[Fit | None], times: np.ndarray, first: int, second: int
     return np.concatenate([turn, end.pose[:3, 3] - start.pose[:3, 3]]) / seconds
 
 
-def _step(tracker: Tracker, image: np.ndarray, fits: list[Fit | None], times: np.ndarray, index: int, side: int) -> Fit | None:
+def _step(
+    tracker: Tracker, image: np.ndarray, fits: list[Fit | None], times: np.ndarray, index: int, side: int
+) -> Fit | None:
     """Follow the body from the neighbouring frames on one side."""
     neighbour = fits[index + side] if 0 <= index + side < len(fits) else None
     if neighbour is None:

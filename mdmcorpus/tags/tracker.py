@@ -50,7 +50,9 @@ class TagSet:
         for index, (tag, size, pose) in enumerate(zip(self.tags, self.sizes, self.body_from_tag)):
             own, axes = tag_edges(self.family, int(tag)), size * pose[:3, :2].T
             vectors = own[:, :2] @ axes + pose[:3, 3], own[:, 2:4] @ axes, own[:, [3, 2]] @ axes
-            parts.append(np.column_stack([np.full(len(own), index), *vectors, np.tile(pose[:3, 2], (len(own), 1)), own[:, 4:]]))
+            parts.append(
+                np.column_stack([np.full(len(own), index), *vectors, np.tile(pose[:3, 2], (len(own), 1)), own[:, 4:]])
+            )
         return np.concatenate(parts)
 
     @cached_property
@@ -155,7 +157,9 @@ class Tracker:
             if attempt < 2:
                 fit.state[:, e.NOISE] = half * (0.08 if fine else 0.3)
             self.solve(fit, rounds=3)
-            travel = ((fit.edges[:, e.U : e.V + 1] - expected[used]) * fit.edges[:, e.NU : e.NV + 1]).sum(1) - fit.misses
+            travel = ((fit.edges[:, e.U : e.V + 1] - expected[used]) * fit.edges[:, e.NU : e.NV + 1]).sum(
+                1
+            ) - fit.misses
             settled = np.abs(travel).mean() < 0.1 * half + np.abs(fit.state[usable, :2]).mean()
             if fine and settled and (reverse[usable] <= 0.1 * count[usable]).all():
                 close, against = fit.close, edges[usable[tags] & (edges[:, e.FOUND] < 0), e.CODED].sum()
@@ -165,7 +169,9 @@ class Tracker:
 
     def solve(self, fit: Fit, rounds: int) -> Fit:
         fit.residuals = np.empty(len(fit.edges))
-        fit.covariance = e.solve(fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state, fit.residuals)
+        fit.covariance = e.solve(
+            fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state, fit.residuals
+        )
         return fit
 
     def with_velocity(self, fit: Fit, velocity: np.ndarray) -> Fit:

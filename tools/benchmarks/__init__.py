@@ -1,0 +1,1 @@
+"""Each benchmark takes a work folder and yields the rows of one table."""

@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import can
+import cantools
+import numpy as np
+import pyarrow as pa
+
+from benchmarks.common import fresh, mdm, timed
+from mdmcorpus.ingest.can import decode_frames, group_frames
+
+
+def _dbc(messages: int) -> str:
+    signals = (
+        "7|16@0+ (0.01,0)",
+        "16|12@1- (0.5,-3)",
+        "28|4@1+ (1,0)",
+        "39|10@0- (0.1,0)",
+        "48|1@1+ (1,0)",
+        "56|8@1+ (1,0)",
+    )
+    blocks = (
+        f"BO_ {256 + n} M{n}: 8 ECU\n"
+        + "".join(f' SG_ S{n}_{k} : {layout} [0|0] "" ECU\n' for k, layout in enumerate(signals))
+        for n in range(messages)
+    )
+    return 'VERSION ""\n\n' + "\n".join(blocks)
+
+
+def decoding(work: Path) -> Iterator[dict[str, Any]]:
+    """Random frames of 40 messages with six signals each, as a candump log."""
+    rng, text = np.random.default_rng(0), _dbc(40)
+    messages = {message.frame_id: message for message in cantools.database.load_string(text, "dbc").messages}
+    for count in (100_000, 1_000_000):
+        ids, data = rng.integers(256, 296, count).tolist(), [rng.bytes(8) for _ in range(count)]
+        frames = pa.table(
+            {"device_t": np.arange(count) / 1e3, "device": ["can"] * count, "bus": [0] * count, "id": ids, "data": data}
+        )
+        blocks = [frames.slice(start, 2**17) for start in range(0, count, 2**17)]
+        keyed = {("can", 0, key): message for key, message in messages.items()}
+        ours = timed(
+            lambda blocks=blocks, keyed=keyed: [decode_frames(block, group_frames(block), keyed) for block in blocks], 3
+        )
+        theirs = timed(
+            lambda ids=ids, data=data: [messages[key].decode(own, decode_choices=False) for key, own in zip(ids, data)]
+        )
+        (raw := fresh(work / "can")).mkdir(parents=True)
+        (raw / "car.dbc").write_text(text)
+        (raw / "can.log").write_text(
+            "".join(f"({1e9 + n / 1e3:.6f}) can0 {ids[n]:03X}#{data[n].hex()}\n" for n in range(count))
+        )
+        yield {
+            "frames": count,
+            "cantools / mdm, decoding": theirs / ours,
+            "mdm decoding, s": ours,
+            "python-can reading, s": timed(lambda raw=raw: sum(1 for _ in can.LogReader(raw / "can.log"))),
+            "mdm ingest, s": mdm(fresh(work / "can-corpus"), "ingest", raw).seconds,
+        }
