@@ -50,7 +50,8 @@ def values():
 def test_a_kill_leaves_the_old_or_the_new_and_the_next_run_finishes(small, moment):
     annotate("new")
     assert subprocess.run([sys.executable, "-c", KILLED, str(moment), "run", "s"], capture_output=True).returncode == 9
-    assert values() == (["new" if moment else "old"], ["old"])
+    stored = pd.read_parquet(small.file("annotations"))["value"][0]
+    assert (stored, pd.read_parquet("export/annotations")["value"][0]) == ("new" if moment else "old", "old")
     mdm("run", "s")
     assert values() == (["new"], ["new"])
     assert mdm("validate") == "No problems found.\n"
@@ -108,9 +109,10 @@ def test_raw_files_are_never_changed(demo):
 
 def test_a_changed_raw_file_is_not_served(small):
     numbered_video("s/cam.mp4", 25, first=100)
-    with pytest.raises(MdmError, match=r"cam\.mp4: is changed"):
+    with pytest.raises(MdmError, match=r"cam\.mp4 has changed"):
         small.image("cam", 0)
-    assert "stale:   ingest" in mdm("status")
+    assert "stale:   ingest, sync" in mdm("status")
+    assert "mdm ingest" in refused("sync")
     assert "cam.mp4 is changed" in refused("validate")
     assert len(ingested().table("frames")) == 25
 

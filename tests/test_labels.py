@@ -12,7 +12,7 @@ from mdmcorpus.simulate import Car, Drive, errors_against, write_session
 from mdmcorpus.simulate.compare import paired, rotation_errors
 from mdmcorpus.simulate.drive import CLAP, OUTSIDE_CLAP, Script
 from mdmcorpus.simulate.files import write_eaf
-from mdmcorpus.sync import step
+from mdmcorpus.sync import ties
 
 
 def head_errors(session, truth):
@@ -67,9 +67,9 @@ def test_without_depth_the_method_and_its_doubt_are_recorded(lab, truth):
 
 def test_head_motion_corrects_a_depth_clock_that_was_tied_to_the_wrong_clap(lab, truth, monkeypatch):
     monkeypatch.setattr(
-        step,
+        ties,
         "main_clap",
-        lambda island, right=step.main_clap: right(island) + (island[0].track is not None) * (OUTSIDE_CLAP - CLAP),
+        lambda island, right=ties.main_clap: right(island) + (island[0].track is not None) * (OUTSIDE_CLAP - CLAP),
     )
     (lab.path / "sync.json").unlink()
     mdm("sync")

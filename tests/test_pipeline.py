@@ -47,7 +47,8 @@ def test_labels_match_the_truth(labelled, truth, label, median, most, worst):
 def test_pandas_reads_from_the_export_what_the_corpus_holds(demo, table):
     exported = pd.read_parquet(demo / "export" / table)
     assert len(exported)
-    pd.testing.assert_frame_equal(exported, open_corpus(demo / "corpus").table(table), check_dtype=False)
+    stored = open_corpus(demo / "corpus").table(table)
+    pd.testing.assert_frame_equal(exported.astype(stored.dtypes), stored)
 
 
 def test_annotations_and_can_are_on_the_session_clock(labelled, truth):

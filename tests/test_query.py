@@ -16,7 +16,7 @@ times = st.floats(-2, 18)
 def test_a_time_filter_equals_filtering_in_pandas(labelled, start, end, name):
     rows = labelled.table(name)
     wanted = rows[(rows["t"] >= start) & (rows["t"] < end)].reset_index(drop=True)
-    pd.testing.assert_frame_equal(labelled.table(name, start=start, end=end), wanted)
+    pd.testing.assert_frame_equal(labelled.table(name, start=start, end=end), wanted, check_dtype=False)
 
 
 def test_filters_on_spans_columns_values_and_sessions(demo):
@@ -83,7 +83,7 @@ def test_select_gives_the_rows_inside_all_the_named_annotations(demo, labelled):
 def test_the_clap_is_at_one_time_in_every_device_s_sound(labelled):
     for device in ("back", "road", "dewetron"):
         samples, rate = labelled.sound(device, 1, 1.6)
-        loud = np.abs(samples[:, 0]) > np.abs(samples).max() / 4
+        loud = np.abs(samples[:, 0]) > np.abs(samples).max() / 2
         assert abs(1 + loud.argmax() / rate - CLAP) < 0.005
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import av
 import cantools
-import cv2
 import numpy as np
 import pandas as pd
 import pytest
@@ -155,7 +154,9 @@ def test_a_real_lens_and_rigid_body(shared):
     assert float(re.search(r"10 of 10 tags, ([\d.]+) px", mdm("calibrate", "rig"))[1]) <= 0.35
 
     body = TagSet.from_rows("tag36h11", pd.read_parquet(open_corpus().versions("rig")[1].file("rig_tags")))
-    pairs = [detector_and_tracker(read_grey(path), body, lens) for path in photos.glob("*.png")]
+    images = [read_grey(path) for path in photos.glob("*.png")]
+    # From one small tag, the detector's own pose is degrees off.
+    pairs = [detector_and_tracker(image, body, lens) for image in images if len(detect(image, body.family)) > 1]
     apart = [
         degrees_between(plain.rotation, Pose.from_matrix(fit.pose).rotation)
         for plain, fit in pairs
@@ -166,13 +167,15 @@ def test_a_real_lens_and_rigid_body(shared):
     assert max(apart) < 3
 
 
-@pytest.mark.parametrize("turn", [-60, 0, 30])
-def test_real_turned_tags(shared, turn):
-    image = read_grey(shared / f"real/tags/duckietown/test_image_rotation_{turn}.png")
-    body = TagSet(
-        "tag36h11", np.array(list(detect(image, "tag36h11"))[:1]), np.array([0.065]), np.eye(4)[None], np.zeros(1)
-    )
-    plain, fit = detector_and_tracker(image, body, Lens((1056, 792), 329.873, 332.946, 528, 396))
-    assert np.linalg.norm(fit.pose[:3, 3] - plain.translation) < 0.005
-    assert degrees_between(plain.rotation, Pose.from_matrix(fit.pose).rotation) < 3
-    assert abs(cv2.RQDecomp3x3(fit.pose[:3, :3] @ np.diag([1, -1, -1]))[0][1]) == pytest.approx(abs(turn), abs=4.5)
+def test_real_turned_tags(shared):
+    rotations = {}
+    for turn in (-60, 0, 30):
+        image = read_grey(shared / f"real/tags/duckietown/test_image_rotation_{turn}.png")
+        body = TagSet(
+            "tag36h11", np.array([*detect(image, "tag36h11")]), np.array([0.065]), np.eye(4)[None], np.zeros(1)
+        )
+        plain, fit = detector_and_tracker(image, body, Lens((1056, 792), 329.873, 332.946, 528, 396))
+        rotations[turn] = Pose.from_matrix(fit.pose).rotation
+        assert np.linalg.norm(fit.pose[:3, 3] - plain.translation) < 0.005
+        assert degrees_between(plain.rotation, rotations[turn]) < 2
+    assert [degrees_between(rotations[turn], rotations[0]) for turn in (-60, 30)] == pytest.approx([60, 30], abs=4.5)

@@ -20,18 +20,17 @@ def export_parquet(corpus: Corpus, sessions: list[Session], out: Path) -> Iterat
     marks = {(one.name, table.name): mark_of(_part(out, table.name, one)) for one in sessions for table in tables}
     written = 0
     for session in progress(sessions, "Exporting", len(sessions)):
-        clocks, stale = [clock.stretches for clock in session.clocks().values()], session.stale_steps()
-        for table in tables:
-            path = _part(out, table.name, session)
-            if table.step not in stale and session.file(table.name):
-                timed = clocks if table.times or table.name == "clocks" else None
-                mark = digest([session.digests([table.name]), timed, table.schema.names])
-                if mark != marks[session.name, table.name]:
+        with corpus.lock(session):
+            stale, clocks = session.stale_steps(), [clock.stretches for clock in session.clocks().values()]
+            for table in tables:
+                path, timed = _part(out, table.name, session), table.times or table.name == "clocks"
+                mark = digest([session.digests([table.name]), clocks if timed else None, table.schema.names])
+                if table.step in stale or not session.file(table.name):
+                    path.unlink(missing_ok=True)
+                elif mark != marks[session.name, table.name]:
                     batches = (with_session(rows, session.name) for rows in session.batches(table.name))
                     write_parquet(path, table.schema.insert(0, pa.field("session", pa.string())), batches, mark)
                     written += 1
-            else:
-                path.unlink(missing_ok=True)
         if stale:
             yield f"{session.name}: left out, as out of date: {', '.join(stale)}. Run: {session.command(stale[0])}"
         if not session.record("sync") and len(session.devices()) > 1:

@@ -40,8 +40,8 @@ def read_dbc(path: Path) -> Dbc:
             else:
                 line = text.count("\n", 0, block.start()) + 1
                 faults.append(f"{path.name}, line {line}: the message {block[2]} is faulty and was left out")
-    if not messages:
-        raise MdmError(f"{path}: defines no CAN message that can be read. Replace it, or move it away.")
+        if not messages:
+            raise MdmError(f"{path}: defines no CAN message that can be read. Replace it, or move it away.")
     return Dbc({message.frame_id | EXTENDED * message.is_extended_frame: message for message in messages}, faults)
 
 

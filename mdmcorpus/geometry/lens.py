@@ -122,7 +122,7 @@ class Lens:
         for _ in range(30):
             at, slopes = self.linearised(rays)
             miss = pixels - at
-            if not np.abs(miss).max(initial=0) > 1e-6:
+            if not (np.abs(miss) > 1e-6).any():
                 break
             (a, b), (c, d) = np.moveaxis(slopes[..., :2], (-2, -1), (0, 1))
             step = np.stack([d * miss[..., 0] - b * miss[..., 1], a * miss[..., 1] - c * miss[..., 0]], axis=-1)

@@ -6,6 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 from scipy import ndimage
+from scipy.interpolate import griddata
 
 from mdmcorpus.geometry.lens import compiled
 from mdmcorpus.geometry.pose import Pose
@@ -63,6 +64,12 @@ class Surface:
 
     def cropped(self, keep: np.ndarray) -> "Surface":
         return Surface(np.where(keep, self.height, np.nan))
+
+    def moved(self, new_from_old: Pose, stretch: np.ndarray | float = 1) -> "Surface":
+        points = new_from_old.apply(self.points() * stretch)
+        height = griddata(points[:, 1:], points[:, 0], tuple(np.meshgrid(AXIS, AXIS, indexing="ij")))
+        covered = ndimage.binary_closing(np.isfinite(Surface.fused(points, least=1).height))
+        return Surface(np.where(covered, height, np.nan))
 
     def points(self) -> np.ndarray:
         i, j = np.nonzero(np.isfinite(self.height))

@@ -26,8 +26,8 @@ Key = tuple[str, int, int]  # device, bus, frame id
 def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Output) -> list[dict[str, Any]]:
     """Write `can_frames` and `can`, and give the logs' `files` rows. Logs that did not change are not read again."""
     dbcs = {file.path: read_dbc(layout.root / file.path) for file in layout.of("dbc")}
-    for dbc in dbcs.values():
-        out.record.notes += dbc.faults
+    for fault in (fault for dbc in dbcs.values() for fault in dbc.faults):
+        out.warn(fault)
     if kept_frames:
         shutil.copyfile(kept_frames, out.file("can_frames"))
     else:
@@ -52,7 +52,7 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
             f"{device}: {total} CAN frames on bus {bus}; {sum(n for _, n in lost)} of them, with {ids} ids, not decoded"
         )
     if seen and not dbcs:
-        out.note("no DBC: put the car's .dbc file beside the CAN log and ingest again to decode it")
+        out.warn("no DBC: put the car's .dbc file beside the CAN log and ingest again to decode it")
     logs = [
         file._asdict() | {"recording": 0, "start": 0.0, "duration": ends[file.device or ""]}
         for file in layout.of("can") + layout.of("signals")
@@ -94,7 +94,7 @@ def _signal_tables(layout: Layout, ends: dict[str, float], out: Output) -> Itera
         out.note(f"{file.path}: {count} decoded signals")
         if unread:
             remedy = ". In DEWESoft, copy them to maths channels, or export them as CSV or MDF"
-            out.note(f"{file.path}: unreadable: {listed(unread, 100)}" + remedy * file.path.lower().endswith(DEWESOFT))
+            out.warn(f"{file.path}: unreadable: {listed(unread, 100)}" + remedy * file.path.lower().endswith(DEWESOFT))
 
 
 def _grouped(file: Path) -> Iterator[tuple[pa.Table, dict[Key, np.ndarray]]]:

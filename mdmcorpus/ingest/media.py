@@ -80,7 +80,7 @@ def _add_videos(media: Media, layout: Layout, device: str, out: Output) -> None:
             if index.lost and file != chapters[-1]:
                 raise MdmError(f"{layout.root / file.path}: is cut short, yet chapters follow. Copy it again.")
             if index.lost:
-                out.note(f"{file.path} is cut short: its last {index.lost} frames are gone")
+                out.warn(f"{file.path} is cut short: its last {index.lost} frames are gone")
             start, count = start + index.duration, count + len(index.pts)
     if found:
         parts = f" in {sum(map(len, found))} files" if len(layout.of("video", device)) > 1 else ""
@@ -88,7 +88,7 @@ def _add_videos(media: Media, layout: Layout, device: str, out: Output) -> None:
         sound = "with" if any(span["stream"] == device for span in media.audio) else "without"
         out.note(f"{device}: video of {count} frames{parts}, {start:.1f} s, {sound} sound")
     for chapter in missing:
-        out.note(f"{device}: {chapter} is missing, so what follows has a clock of its own. Copy it in if you have it")
+        out.warn(f"{device}: {chapter} is missing, so what follows has a clock of its own. Copy it in if you have it")
 
 
 def _add_depth(media: Media, layout: Layout, device: str, settings: SessionSettings, out: Output) -> None:

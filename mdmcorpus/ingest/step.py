@@ -15,7 +15,6 @@ from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.ingest.media import index_media
 from mdmcorpus.ingest.vehicle import ingest_vehicle
 from mdmcorpus.store.durable import digest
-from mdmcorpus.store.raw import stamp
 from mdmcorpus.store.session import SessionStore
 from mdmcorpus.store.settings import SessionSettings, read_session_settings
 from mdmcorpus.store.steps import Output
@@ -40,7 +39,6 @@ def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], 
     details = json.dumps(driver.model_dump(mode="json", include=set(driver.model_extra or ())), ensure_ascii=False)
     out.write("drivers", {"driver": [driver.id or session.name], "glasses": driver.glasses, "details": details})
     _record_facts(session, layout, settings, rows, out)
-    out.facts["files"] = {path: [stamp(layout.root / path), mark] for path, mark in fingerprints.items()}
     used = {row["path"] for row in rows}
     if unused := layout.unused + [file.path for file in layout.files if file.path not in used]:
         out.note(f"not used: {listed(map(printable, unused), 40)}")

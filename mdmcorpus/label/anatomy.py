@@ -1,15 +1,18 @@
 """Landmarks on a face surface whose x points roughly out of the face, and z roughly up."""
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy import ndimage
+from scipy.spatial.distance import cdist
 
-from mdmcorpus.geometry.pose import Pose, Rotation
-from mdmcorpus.geometry.surface import AXIS, Surface, smoothed
+from mdmcorpus.geometry.pose import Pose, Rotation, as_step, from_step
+from mdmcorpus.geometry.surface import AXIS, CELL, Surface, smoothed
 
 Y, Z = np.meshgrid(AXIS, AXIS, indexing="ij")
 EYES_FROM_NOSE = np.array([-0.03, 0, 0.038])  # for an average adult
 HALF_EYE_DISTANCE = 0.032
 SEEN_EYE_SD, ASSUMED_EYE_SD = 0.005, 0.01
+# How two faces differ: in proportion, and by features that stand out so far and are so wide.
+PROPORTION_SD, FEATURE_SD, FEATURE_WIDTH, SKIN_SD = 0.07, 0.002, 0.015, 0.0004
 
 
 def nose_tip(surface: Surface) -> np.ndarray | None:
@@ -46,7 +49,7 @@ def eye_point(surface: Surface) -> tuple[np.ndarray, float]:
     """The point between the fronts of the eyes, and its expected error. The eyes lie in the hollow between brow
     and cheek. Where dark glasses hide that, an average face's distance from the nose stands in."""
     upright_from_face = upright_from_surface(surface)
-    upright = Surface.fused(upright_from_face.apply(surface.points()), least=1)
+    upright = surface.moved(upright_from_face)
     nose = nose_tip(upright)
     assumed = np.zeros(3) if nose is None else nose * (1, 0, 1) + EYES_FROM_NOSE
     height = smoothed(upright.height, 0.002)
@@ -64,21 +67,46 @@ def eye_point(surface: Surface) -> tuple[np.ndarray, float]:
 
 
 def reference_from_face(reference: Surface, face: Surface) -> tuple[Rotation, float]:
-    """How a face is turned against the reference, and the RMS distance that is left between them.
+    """How a face is turned against the reference, and the expected error of that in degrees.
 
-    Symmetry gives yaw and roll whatever the two look like. Pitch is that of the best ICP fit, with the face
-    stretched to the reference's proportions so that a longer face does not pass for a tilted one.
+    Symmetry gives yaw and roll whatever the two look like. ICP gives a first pitch, in which a fuller lip or a longer
+    face passes for a tilt. So the pitch is fitted again, allowing for the ways in which faces differ.
     """
+    reference, face = _without_glasses(reference), _without_glasses(face)
     uprights = [upright_from_surface(surface) for surface in (reference, face)]
-    target = Surface.fused(uprights[0].apply(reference.points()), least=1)
-    target, points = Surface(smoothed(target.height, 0.001)), uprights[1].apply(face.points())
+    target, own = reference.moved(uprights[0]), face.moved(uprights[1])
+    step = as_step(target.register(own.points(), Pose.identity()).surface_from_cloud) * (0, 1, 0, 1, 0, 1)
+    stretch = np.zeros(3)
+    for _ in range(3):
+        change, sd = _difference(target, own.moved(from_step(step), 1 + stretch), stretch)
+        step[[1, 3, 5]] += change[:3]
+        stretch += change[3:]
+    return uprights[0].rotation.inv() * from_step(step).rotation * uprights[1].rotation, float(np.degrees(sd))
 
-    def misfit(stretch: np.ndarray) -> float:
-        fit = target.register(points * np.exp(stretch), Pose.identity())
-        return fit.rms**2 * (1 + stretch @ stretch / 0.3**2)
 
-    simplex = np.vstack([np.zeros(3), 0.05 * np.eye(3)])
-    stretch = minimize(misfit, simplex[0], method="Nelder-Mead", options={"initial_simplex": simplex, "xatol": 2e-3}).x
-    fit = target.register(points * np.exp(stretch), Pose.identity())
-    pitch = Rotation.from_rotvec(fit.surface_from_cloud.rotation.as_rotvec() * (0, 1, 0))
-    return uprights[0].rotation.inv() * pitch * uprights[1].rotation, fit.rms
+def _without_glasses(surface: Surface) -> Surface:
+    """A face without thin things that stand out from it, nor its ragged rim."""
+    relief = np.nan_to_num(surface.height - smoothed(surface.height, 0.004))
+    frames = ndimage.binary_dilation(ndimage.white_tophat(relief, 4) > 0.001)
+    return surface.cropped(ndimage.binary_erosion(np.isfinite(surface.height), iterations=2) & ~frames)
+
+
+def _difference(target: Surface, own: Surface, stretch: np.ndarray) -> tuple[np.ndarray, float]:
+    """The pitch, shifts along x and z, and further stretches that take one upright face to another; and the pitch's sd.
+
+    This is generalised least squares on the mean of both sides, with the differing features as a Gaussian process.
+    """
+    first, second = (
+        (np.fmax(one.height, one.height[::-1]) + np.fmin(one.height, one.height[::-1])) / 2 for one in (target, own)
+    )
+    difference, x = first - second, (first + second) / 2
+    by_y, by_z = np.gradient(smoothed(x, 0.0015), CELL)
+    used = (Y >= 0) & (np.abs(difference) < 0.01) & (np.hypot(by_y, by_z) < 2)
+    x, y, z, by_y, by_z, difference = (grid[used] for grid in (x, Y, Z, by_y, by_z, difference))
+    effects = np.column_stack([z + by_z * x, np.ones(len(x)), -by_z, x, -by_y * y, -by_z * z])
+    places = np.column_stack([y, z])
+    covariance = FEATURE_SD**2 * np.exp(-cdist(places, places, "sqeuclidean") / (2 * FEATURE_WIDTH**2))
+    weighted = np.linalg.solve(covariance + np.diag(SKIN_SD**2 * (1 + by_y**2 + by_z**2)), effects)
+    prior = np.repeat([1, PROPORTION_SD**-2], 3)
+    doubt = np.linalg.inv(effects.T @ weighted + np.diag(prior))
+    return doubt @ (weighted.T @ difference - prior * [0, 0, 0, *stretch]), float(np.sqrt(doubt[0, 0]))

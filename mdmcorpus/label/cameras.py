@@ -70,7 +70,7 @@ def place_cameras(session: SessionStore, out: Output, pool: Executor) -> None:
     out.write_parts("cameras", (pd.DataFrame(rows) for rows, _ in placed))
     for name, (rows, doubt) in zip(names, placed):
         if doubt:
-            (out.problem if name == rig.settings.cap.camera else out.note)(f"{name!r} is not placed: {doubt}.")
+            (out.problem if name == rig.settings.cap.camera else out.warn)(f"{name!r} is not placed: {doubt}.")
             continue
         text = f"{name}: placed from {rows[0]['n_tags']} anchors"
         if name in stills.index:

@@ -17,7 +17,7 @@ from mdmcorpus.store.session import SessionStore, quoted
 from mdmcorpus.store.steps import Output, Skip
 from mdmcorpus.store.streams import DepthStream, VideoStream
 
-EDGE = 0.03  # metres within a pixel's neighbours; across such a step, a depth camera invents points
+EDGE = 0.018  # metres within a pixel's neighbours; across such a step, a depth camera invents points
 
 
 def eye_offset(session: SessionStore) -> np.ndarray:

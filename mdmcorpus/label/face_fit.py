@@ -223,5 +223,5 @@ class FaceFit:
         eyes, self.eye_sd = eye_point(self.surface)
         usual = usual_rotation(self._expected(frames[:: len(frames) // EVEN_FRAMES + 1])[1].rotation)
         old_from_new = Pose.from_components(eyes, usual.inv())
-        self.surface = Surface.fused(old_from_new.inv().apply(self.surface.points()), least=1)
+        self.surface = self.surface.moved(old_from_new.inv())
         self.spans = [span._replace(cap_from_face=span.cap_from_face * old_from_new) for span in self.spans]

@@ -80,7 +80,7 @@ def label_gaze(session: SessionStore, out: Output, pool: Executor) -> None:
     spans = pd.concat({source: tier(annotations, own) for source, own in names.items()}, names=["source"])
     spans = spans.reset_index(0).sort_values("start", kind="stable", ignore_index=True)
     if untimed := spans["start"].isna().sum():
-        out.note(f"{untimed} gaze annotations have no session time, since their media is not aligned")
+        out.warn(f"{untimed} gaze annotations have no session time, since their media is not aligned")
     rows = _agreed(_frames_in(_named(spans.dropna(subset=["start", "end"]), session, out), head), out)
     target, target_sd = np.full((len(rows), 3), np.nan), np.full(len(rows), np.nan)
     for own, points, sd in _targets(session, rows, road, out):
@@ -118,7 +118,7 @@ def _named(spans: pd.DataFrame, session: SessionStore, out: Output) -> pd.DataFr
     spans = spans.assign(target=pd.Series(targets, spans.index, "str"), glance=spans.index)
     if len(odd := spans[spans["target"].isna()]):
         places = listed((f"{row.value!r} at {row.start:.2f} s" for row in odd.itertuples()), 30)
-        out.note(f"no marker of the rig is named {places}. Those glances are left out; correct them in ELAN")
+        out.warn(f"no marker of the rig is named {places}. Those glances are left out; correct them in ELAN")
     return spans.dropna(subset="target")
 
 
@@ -137,7 +137,7 @@ def _agreed(rows: pd.DataFrame, out: Output) -> pd.DataFrame:
     disputed = rows.duplicated("frame", keep=False)
     if disputed.any():
         times = listed(f"{t:.2f} s" for t in rows[disputed].groupby("glance")["t"].min().drop_duplicates())
-        out.note(
+        out.warn(
             f"{rows['frame'][disputed].nunique()} frames are left out, "
             f"since annotations give them two targets: at {times}"
         )
@@ -166,7 +166,7 @@ def _targets(
     times = session.table("frames", ["frame", "t"], where={"stream": road.name}).set_index("frame")["t"]
     pixels = pixels.assign(t=times.reindex(pixels["frame"]).to_numpy()).drop(columns="frame")
     if (outside := (pixels[["u", "v"]] >= list(road.lens.size)).any(axis=1) | pixels["t"].isna()).any():
-        out.note(f"{outside.sum()} road target pixels lie outside the pictures or the frames of {road.name!r}")
+        out.warn(f"{outside.sum()} road target pixels lie outside the pictures or the frames of {road.name!r}")
     period = times.diff().median()
     rows["distance"] = np.nan
     for _, glance in rows[source == "road"].groupby("glance"):

@@ -16,7 +16,6 @@ from mdmcorpus.store.steps import Output
 
 # Without depth, these are assumptions and not measurements.
 UNSEEN_SLIP_SD, POSTURE_SD, EYE_OFFSET_SD = 2.0, 5.0, 0.025  # degrees, degrees, metres
-FACE_REACH = 0.05  # metres; faces that differ by some distance may seem turned by the angle that it makes here
 EYES_FROM_CAP = 0.1
 
 
@@ -36,10 +35,10 @@ def label_head(session: SessionStore, out: Output, pool: Executor) -> None:
         reference, face = (
             Surface.fused(session.table(name).to_numpy(), least=1) for name in ("reference_face", "face")
         )
-        head_from_face, distance = reference_from_face(reference, face)
+        head_from_face, zero_sd = reference_from_face(reference, face)
         cap_from_face, known, seats = Spans.of(session, "cap_fits", camera).at(rows["device_t"].to_numpy())
         cap_from_head = cap_from_face * Pose.from_rotation(head_from_face.inv())
-        method, seat_sd, zero_sd = "face", seats["rotation_sd"].to_numpy(), np.degrees(distance / FACE_REACH)
+        method, seat_sd = "face", seats["rotation_sd"].to_numpy()
         eye_sd = session.fact("face", "eye_sd")
         source = session.fact("reference", "session")
         out.note(f"from the face, with the zero of {source}'s driver (to about {zero_sd:.1f} deg)")

@@ -14,6 +14,7 @@ from mdmcorpus.errors import MdmError
 from mdmcorpus.ingest.layout import scan
 from mdmcorpus.pipeline.graph import STEPS
 from mdmcorpus.store.corpus import Corpus, Session
+from mdmcorpus.store.raw import stamp
 from mdmcorpus.store.session import quoted
 from mdmcorpus.store.steps import Record
 
@@ -76,14 +77,15 @@ class Runner:
         session = self.corpus.folder_for(next((old for old in self.corpus if old.casefold() == name.casefold()), name))
         self.corpus.create()
         with self.corpus.lock(session):
-            before = {path: mark for path, (_, mark) in (session.fact("ingest", "files") or {}).items()}
-            if before == fingerprints and session.raw == root and session.is_current("ingest"):
+            now = {path: [stamp(root / path), mark] for path, mark in fingerprints.items()}
+            if session.fact("ingest", "files") == now and session.raw == root and session.is_current("ingest"):
                 return session
             from mdmcorpus.ingest.step import check_same_session, ingest
 
             check_same_session(session, root, fingerprints, replace)
             try:
                 with session.writing("ingest", {}) as out:
+                    out.facts["files"] = now
                     ingest(session, layout, fingerprints, out)
             finally:
                 if not session.record("ingest"):

@@ -7,18 +7,13 @@ from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.tables import STEP_ORDER, TABLES
 
 
-def raw_changes(session: Session) -> dict[str, str]:
-    changes = {path: session.raw_change(path) for path in session.fact("ingest", "files")}
-    return {path: change for path, change in changes.items() if change}
-
-
 def states(session: Session) -> dict[str, str]:
     """Each step as `done`, `skipped`, `problem`, `stale` or `to do`."""
     found, stale = {}, session.stale_steps()
     for name in STEP_ORDER:
         if (record := session.record(name)) is None:
             found[name] = "to do"
-        elif name in stale or (name == "ingest" and "changed" in raw_changes(session).values()):
+        elif name in stale:
             found[name] = "stale"
         else:
             found[name] = "problem" if record.problems else "skipped" if record.skipped else "done"
@@ -37,7 +32,7 @@ def problems(session: Session) -> Iterator[str]:
     if not session.raw.is_dir():
         yield f"its raw folder {session.raw} is not there. If it moved, run `mdm ingest` on its new place"
     else:
-        for path, change in raw_changes(session).items():
+        for path, change in session.raw_changes().items():
             yield f"the raw file {path} is {change}. " + (
                 "Put it back" if change == "missing" else f"Run: {session.command('ingest')}"
             )
@@ -60,6 +55,8 @@ def validate_corpus(corpus: Corpus, names: list[str] | None, repair: bool) -> It
                 remedy = session.command(TABLES[table].step) if repair else "mdm validate --repair"
                 yield f"{session.name}: the table {table!r} is damaged. Run: {remedy}"
             yield from (f"{session.name}: {problem}" for problem in problems(session))
+            for record in filter(None, map(session.record, STEP_ORDER)):
+                yield from (f"{session.name}: {warning}" for warning in record.warnings)
             if stale := session.stale_steps():
                 yield f"{session.name}: out of date: {', '.join(stale)}. Run: {session.command(stale[0])}"
         except MdmError as error:

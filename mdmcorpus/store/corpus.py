@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -248,7 +249,7 @@ class Corpus(Mapping[str, Session]):
     def lock(self, part: Session | str) -> Any:
         """Only one command at a time may write a session, the rigs or the reference faces."""
         name = part if isinstance(part, str) else f"session {part.name}"
-        return locked(self.path / "locks" / f"{name}.lock", name)
+        return locked(self.path / "locks" / f"{name}.lock", name) if os.access(self.path, os.W_OK) else nullcontext()
 
     def versions(self, kind: str) -> dict[int, StepFolder]:
         """The corpus's `rig` or `reference` folders by number. Each is written once, and never changed."""

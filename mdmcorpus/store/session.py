@@ -16,7 +16,7 @@ from mdmcorpus.store import raw
 from mdmcorpus.store.clocks import UNALIGNED, Clock, Stretch
 from mdmcorpus.store.reading import Query, as_pandas
 from mdmcorpus.store.settings import SessionSettings
-from mdmcorpus.store.steps import StepFolder
+from mdmcorpus.store.steps import Record, StepFolder
 from mdmcorpus.store.tables import TABLES, declared
 
 if TYPE_CHECKING:
@@ -66,6 +66,10 @@ class Recording:
 class SessionStore(StepFolder):
     """What the steps read."""
 
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._fingerprints: dict[tuple[Path, int, int], str] = {}
+
     @property
     def name(self) -> str:
         return self.path.name
@@ -110,6 +114,8 @@ class SessionStore(StepFolder):
         step = TABLES[table].step
         if not self.is_current(step):
             state = "is out of date" if self.record(step) else "has not been made yet"
+            if changed := [path for path, change in self.raw_changes().items() if change == "changed"]:
+                step, state = "ingest", f"is out of date, since {self.raw / changed[0]} has changed"
             raise MdmError(f"{self.name}: the table {table!r} {state}. Run: {self.command(step)}")
 
     def command(self, step: str) -> str:
@@ -161,17 +167,27 @@ class SessionStore(StepFolder):
             for (device, number), rows in files.groupby(["device", "recording"])
         ]
 
-    def raw_change(self, path: str) -> str | None:
+    def _is_intact(self, step: str, record: Record) -> bool:
+        """Tables can be read while the raw data is out of reach, but not once it says something else."""
+        return super()._is_intact(step, record) and (step != "ingest" or "changed" not in self.raw_changes().values())
+
+    def raw_changes(self) -> dict[str, str]:
+        changes = {path: self._raw_change(path) for path in self.fact("ingest", "files") or ()}
+        return {path: change for path, change in changes.items() if change}
+
+    def _raw_change(self, path: str) -> str | None:
         """`missing` or `changed`, if a raw file is no longer what was ingested."""
-        stamp, fingerprint = self.fact("ingest", "files")[path]
-        now = raw.stamp(self.raw / path)
-        if now is None:
-            return "missing"
-        return "changed" if now != stamp and raw.fingerprint(self.raw / path) != fingerprint else None
+        facts = self._records["ingest"][1].facts
+        (stamp, fingerprint), file = facts["files"][path], Path(facts["raw"], path)
+        if (now := raw.stamp(file)) is None or now == stamp:
+            return None if now else "missing"
+        if (key := (file, now[0], now[1])) not in self._fingerprints:
+            self._fingerprints[key] = raw.fingerprint(file)
+        return None if self._fingerprints[key] == fingerprint else "changed"
 
     def raw_file(self, path: str) -> Path:
         """A raw file, checked to be the one that was ingested."""
-        if change := self.raw_change(path):
+        if change := self.raw_changes().get(path):
             remedy = "If the raw data moved, run `mdm ingest` on its new folder." if change == "missing" else ""
             raise MdmError(f"{self.raw / path}: is {change}. {remedy or 'Run: ' + self.command('ingest')}")
         return self.raw / path

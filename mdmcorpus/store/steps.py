@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mdmcorpus.errors import MdmError
+from mdmcorpus.errors import MdmError, reading
 from mdmcorpus.store.durable import digest, file_digest, flush, read_json, write_json
 from mdmcorpus.store.tables import STEP_ORDER, TABLES
 
@@ -34,6 +34,7 @@ class Record:
     sizes: dict[str, int] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)  # small results that are not tables
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # notes that something was left out, or is in doubt
     problems: list[str] = field(default_factory=list)  # results that the user must attend to
     skipped: str | None = None
     format: int = FORMAT
@@ -77,6 +78,10 @@ class Output:
         self.scratch = scratch  # outlives a killed run, for as long as the inputs stay the same
         self.facts, self.note, self.problem = record.facts, record.notes.append, record.problems.append
 
+    def warn(self, note: str) -> None:
+        self.note(note)
+        self.record.warnings.append(note)
+
     def write(self, table: str, rows: Any) -> None:
         self.write_parts(table, [rows])
 
@@ -105,8 +110,9 @@ class StepFolder:
         version = status.st_ino, status.st_mtime_ns, status.st_size
         if step not in self._records or self._records[step][0] != version:
             values = read_json(path)
-            check_format(path, values.get("format"))
-            self._records[step] = version, Record(**values)
+            with reading(path, "a step's record", "Delete it, and run the last command again."):
+                check_format(path, values["format"])
+                self._records[step] = version, Record(**values)
         return self._records[step][1]
 
     def fact(self, step: str, name: str) -> Any:
@@ -143,7 +149,7 @@ class StepFolder:
         if step not in known:
             record = self.record(step)
             known[step] = record is not None and (
-                not self._is_intact(record)
+                not self._is_intact(step, record)
                 or self.digests(record.inputs) != record.inputs
                 or any(self.is_stale(source, known) for source in _sources(record.inputs))
             )
@@ -156,7 +162,7 @@ class StepFolder:
     def is_current(self, step: str) -> bool:
         return self.record(step) is not None and not self.is_stale(step)
 
-    def _is_intact(self, record: Record) -> bool:
+    def _is_intact(self, step: str, record: Record) -> bool:
         files = {self.path / record.folder / f"{table}.parquet": size for table, size in record.sizes.items()}
         return all(file.is_file() and file.stat().st_size == size for file, size in files.items())
 

@@ -22,7 +22,9 @@ def labels(work: Path) -> Iterator[dict[str, Any]]:
     car, folder = Car(seed=2), work / "drivers"
     rig = made(folder / "rig", lambda rig: write_rig(rig, car))
     devices = ("cap", "road", "picoflex")
-    drives = {f"driver{n}": Drive(24, n, glasses=n % 3 == 2, slip=(4, 2, 8)[n % 3], devices=devices) for n in range(6)}
+    drives = {
+        f"driver{n}": Drive(24, n, glasses=n % 3 == 2, slip=(4, 2, 8)[n % 3], devices=devices) for n in range(21, 27)
+    }
     truths = {name: simulated(folder / name, car, drive) for name, drive in drives.items()}
     mdm(
         corpus := fresh(folder / "corpus"),
@@ -33,15 +35,17 @@ def labels(work: Path) -> Iterator[dict[str, Any]]:
         "--out",
         fresh(folder / "export"),
     )
-    zeros = []
-    for name, truth in truths.items():
+    poses = {name: open_corpus(corpus)[name].table("head_pose") for name in truths}
+    pairs = (paired(poses[name], truth["head_pose"], ["frame"], "x") for name, truth in truths.items())
+    zeros = Rotation.concatenate([rotation_errors(*pair)[1] for pair in pairs])
+    for zero, (name, truth) in zip(zeros, truths.items()):
         session = open_corpus(corpus)[name]
-        errors, head = errors_against(session, truth), session.table("head_pose")
-        zeros.append(rotation_errors(*paired(head, truth["head_pose"], ["frame"], "x"))[1])
+        errors, head = errors_against(session, truth), poses[name]
         yield {
             "driver": name[6:] + ", glasses" * drives[name].glasses,
             "head, deg": "{median:.3f} / {95%:.3f} / {worst:.2f}".format(**errors.loc["head rotation"]),
-            "zero from the first's, deg": degrees_between(zeros[-1], zeros[0]),
+            "zero from the mean, deg": degrees_between(zero, zeros.mean()),
+            "from the first's": degrees_between(zero, zeros[0]),
             "zero_sd": head["zero_sd"].max(),
             "eyes, worst mm": errors.loc["eye position", "worst"],
             "gaze at markers, deg": "{median:.2f} / {95%:.2f}".format(**errors.loc["gaze at marker"]),
