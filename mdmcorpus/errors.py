@@ -18,6 +18,11 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> MdmError:
     return MdmError(f"there is no {kind} {name!r}. Choose from: {listed(names, 30) or '(none yet)'}")
 
 
+def system_fault(error: OSError) -> str:
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Stored work is safe; mend that and run the command again."
+
+
 def listed(items: Iterable[object], most: int = 8) -> str:
     """Items as text for a message, cut short when there are many."""
     texts = [str(item) for item in items]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import ingested, refused
+from helpers import ingested, mdm, numbered_video, refused
 
 from mdmcorpus.formats.image import write_image
 
@@ -90,3 +90,10 @@ def test_frames_without_times_need_a_stated_rate(raw):
 def test_closed_formats_say_what_to_export(raw, name, remedy):
     (raw / name).write_bytes(b"x")
     assert remedy in refused("ingest", raw)
+
+
+def test_a_closed_format_does_not_hold_up_the_rest(raw):
+    (raw / "take.rrf").write_bytes(b"x")
+    numbered_video(raw / "back.mp4", 3)
+    assert "Royale SDK" in mdm("ingest", raw)
+    assert "Royale SDK" in refused("validate")

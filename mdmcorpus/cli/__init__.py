@@ -21,7 +21,7 @@ from mdmcorpus.cli import (
     sync,
     validate,
 )
-from mdmcorpus.errors import MdmError
+from mdmcorpus.errors import MdmError, system_fault
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -68,5 +68,4 @@ def main(arguments: list[str] | None = None) -> None:
     except MdmError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {place}{error.strerror or error}. Stored work is safe; mend that and run the command again.")
+        sys.exit(f"error: {system_fault(error)}")

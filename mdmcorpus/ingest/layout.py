@@ -35,6 +35,7 @@ class Layout:
     root: Path
     files: list[RawFile] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)  # on files that must be exported first
 
     def of(self, kind: str, device: str | None = None) -> list[RawFile]:
         return [file for file in self.files if file.kind == kind and device in (None, file.device)]
@@ -57,6 +58,8 @@ def scan(root: Path) -> Layout:
     first_chapters: dict[str, str] = {}
     for parts in _walk(root):
         path, kind = "/".join(parts), kind_of(root.joinpath(*parts))
+        if kind and re.search("[\ud800-\udfff]", path):
+            raise MdmError(f"{root}: the name {path!r} is not text in this system's encoding. Rename it.")
         device = parts[0] if len(parts) > 1 else Path(parts[0].lower().removesuffix(".gz")).stem
         if len(parts) == 1 and (chapter := GOPRO.fullmatch(device)):
             device = first_chapters.setdefault(chapter["recording"], device)
@@ -68,33 +71,33 @@ def scan(root: Path) -> Layout:
             layout.files.append(RawFile(path, kind, None if kind in ("elan", "pixels") else device_name(device)))
         else:
             layout.unused.append(path)
-    _sort_tables(layout)
+    roles = [(file, _role(file, layout)) for file in layout.files]
+    layout.files = [file._replace(kind=kind) for file, kind in roles if kind]
+    layout.unused += [file.path for file, kind in roles if not kind]
+    layout.advice = [
+        f"{root / file.path}: {EXPORT_FIRST[file.kind]}" for file in layout.files if file.kind in EXPORT_FIRST
+    ]
     if not any(file.kind in (*RECORDED, "elan") for file in layout.files):
-        raise MdmError(f"{root}: holds no video, sound, depth frames, CAN log or ELAN file. Name a session's folder.")
+        nothing = f"{root}: holds no video, sound, depth frames, CAN log or ELAN file. Name a session's folder."
+        raise MdmError(layout.advice[0] if layout.advice else nothing)
     return layout
 
 
-def _sort_tables(layout: Layout) -> None:
-    """Settle the files whose meaning depends on what lies beside them."""
-    framed, filmed = ({file.device for file in layout.of(kind)} for kind in ("frames", "video"))
-    recorded = {file.device for file in layout.files if file.kind in RECORDED and file.kind != "signals"}
-    originals = {file.path.lower()[:-4] for file in layout.of("elan") if file.path.lower().endswith(".eaf")}
-    for file in list(layout.files):
-        name, is_text = file.path.lower(), file.path.lower().endswith(TEXT_TABLES)
-        if file.kind in EXPORT_FIRST:
-            if file.device not in recorded | {other.device for other in layout.of("signals")}:
-                raise MdmError(f"{layout.root / file.path}: {EXPORT_FIRST[file.kind]}")
-        elif file.kind == "signals" and is_text and file.device in framed:
-            if not layout.of("timestamps", file.device):
-                layout.files[layout.files.index(file)] = file._replace(kind="timestamps")
-                continue
-        elif file.kind == "signals" and is_text:  # a camera's telemetry, or a loose table, is on no logger's clock
-            if file.device not in filmed and ("/" in name or not recorded):
-                continue
-        elif file.kind != "elan" or not is_text or name[:-4].removesuffix(".eaf") not in originals:
-            continue
-        layout.files.remove(file)
-        layout.unused.append(file.path)
+def _role(file: RawFile, layout: Layout) -> str | None:
+    """A file's kind, given what lies beside it; None if it is not to be used."""
+    beside = {other.kind for other in layout.files if other.device == file.device and other != file}
+    name = file.path.lower()
+    if file.kind in EXPORT_FIRST and beside & set(RECORDED):
+        return None  # it has been exported
+    if file.kind == "elan" and name.endswith(TEXT_TABLES):
+        original = f"{name[:-4].removesuffix('.eaf')}.eaf"
+        return None if any(other.path.lower() == original for other in layout.files) else "elan"
+    if file.kind == "signals" and name.endswith(TEXT_TABLES):
+        if "frames" in beside:
+            return None if "timestamps" in beside else "timestamps"
+        loose = "/" not in name and any(other.kind in RECORDED for other in layout.files if other != file)
+        return None if loose or "video" in beside else "signals"  # a loose table or a camera's own is no logger's
+    return file.kind
 
 
 def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:

@@ -39,6 +39,8 @@ def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], 
     details = json.dumps(driver.model_dump(mode="json", include=set(driver.model_extra or ())), ensure_ascii=False)
     out.write("drivers", {"driver": [driver.id or session.name], "glasses": driver.glasses, "details": details})
     _record_facts(session, layout, settings, rows, out)
+    for advice in layout.advice:
+        out.warn(advice)
     used = {row["path"] for row in rows}
     if unused := layout.unused + [file.path for file in layout.files if file.path not in used]:
         out.note(f"not used: {listed(map(printable, unused), 40)}")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from mdmcorpus.errors import MdmError
+from mdmcorpus.errors import MdmError, system_fault
 from mdmcorpus.ingest.layout import scan
 from mdmcorpus.pipeline.graph import STEPS
 from mdmcorpus.store.corpus import Corpus, Session
@@ -64,6 +64,8 @@ class Runner:
                 done.append(work(item))
             except MdmError as error:
                 self._fail(str(error))
+            except OSError as error:
+                self._fail(system_fault(error))
         return [session for session in done if session]
 
     def ingest(self, raw: Path, replace: bool = False) -> Session:

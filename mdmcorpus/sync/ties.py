@@ -23,10 +23,14 @@ def _claps(island: Island, sense: str) -> list[tuple[float, float]]:
     return [(np.median(group[:, 0]), unheard + (group[:, 1] - unheard).sum() / len(members)) for group in groups]
 
 
+def _loud_claps(island: Island) -> list[float]:
+    claps = _claps(island, "sound") or _claps(island, "sight")
+    return [float(time) for time, level in claps if level > max(level for _, level in claps) - 6]
+
+
 def main_clap(island: Island) -> float | None:
     """The clap inside the car: the first of those that are nearly the loudest."""
-    claps = _claps(island, "sound") or _claps(island, "sight")
-    return next((float(time) for time, level in claps if level > max(level for _, level in claps) - 6), None)
+    return next(iter(_loud_claps(island)), None)
 
 
 def _hand_clap(island: Island) -> float | None:
@@ -70,7 +74,10 @@ def _tie_one(
     if their_main is not None and _claps(aligned, other_sense):
         lags = np.array([b - a for a, _ in _claps(island, own_sense) for b, _ in _claps(aligned, other_sense)])
         pairings = [lags[np.abs(lags - shift) < SAME_CLAP / 2] for shift in (their_main - own_main, *lags)]
-        return island, "sight", own_main, own_main + float(max(pairings, key=len).mean()), SIGHT_ERROR
+        best, error = max(pairings, key=len), SIGHT_ERROR
+        if len(best) == 1:  # then any other loud clap would do as well
+            error += max(np.ptp(_loud_claps(side)) for side in (island, aligned))
+        return island, "sight", own_main, own_main + float(best.mean()), error
     return None if session_hand is None else (island, "hand", own_main, session_hand, FRAME)
 
 

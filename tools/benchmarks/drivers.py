@@ -23,7 +23,7 @@ def labels(work: Path) -> Iterator[dict[str, Any]]:
     rig = made(folder / "rig", lambda rig: write_rig(rig, car))
     devices = ("cap", "road", "picoflex")
     drives = {
-        f"driver{n}": Drive(24, n, glasses=n % 3 == 2, slip=(4, 2, 8)[n % 3], devices=devices) for n in range(21, 27)
+        f"driver{n}": Drive(32, n, glasses=n % 3 == 2, slip=(4, 2, 8)[n % 3], devices=devices) for n in range(21, 27)
     }
     truths = {name: simulated(folder / name, car, drive) for name, drive in drives.items()}
     mdm(
