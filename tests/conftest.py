@@ -5,6 +5,7 @@ import hypothesis
 import pandas as pd
 import pytest
 from helpers import mdm
+from threadpoolctl import threadpool_limits
 
 from mdmcorpus import open_corpus
 
@@ -16,6 +17,7 @@ hypothesis.settings.load_profile("seeded")
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MDM_CORPUS", raising=False)
+    threadpool_limits(1)  # the tests' small matrices gain nothing from threads
 
 
 @pytest.fixture(scope="session")

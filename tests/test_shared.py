@@ -20,6 +20,7 @@ from mdmcorpus.formats.lens import read_lens
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, degrees_between
 from mdmcorpus.geometry.squares import body_pose, square_poses
+from mdmcorpus.models import GazeGP, LinearGaze
 from mdmcorpus.tags.detect import detect, prepared
 from mdmcorpus.tags.tracker import TagSet, Tracker
 
@@ -179,3 +180,17 @@ def test_real_turned_tags(shared):
         assert np.linalg.norm(fit.pose[:3, 3] - plain.translation) < 0.005
         assert degrees_between(plain.rotation, rotations[turn]) < 2
     assert [degrees_between(rotations[turn], rotations[0]) for turn in (-60, 30)] == pytest.approx([60, 30], abs=4.5)
+
+
+def test_the_default_gaze_model_holds_95_percent_of_new_real_drivers_gaze(shared):
+    rows = pd.read_parquet(shared / "real/gaze/icregress.parquet").dropna()
+    X, y, fold = rows[["yaw"]].to_numpy(float), rows["azimuth"].to_numpy(float), pd.factorize(rows["driver"])[0] % 4
+    losses = {}
+    for kind in (LinearGaze, GazeGP):
+        mean, sd = np.empty((2, len(y)))
+        for held in (fold == number for number in range(4)):
+            model = kind().fit(X[~held], y[~held], groups=rows["driver"][~held])
+            mean[held], sd[held] = model.predict(X[held], return_std=True)
+        losses[kind] = np.mean(np.log(sd) + 0.5 * ((y - mean) / sd) ** 2)
+    assert 0.93 < np.mean(np.abs(y - mean) < 1.96 * sd) < 0.97
+    assert losses[GazeGP] <= losses[LinearGaze]

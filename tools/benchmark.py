@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from benchmarks import calibration, can, cap, drivers, ingest, sync
+from benchmarks import calibration, can, cap, drivers, gaze, ingest, sync
 
 BENCHMARKS = {
     "cap-speed": cap.speed,
@@ -23,6 +23,9 @@ BENCHMARKS = {
     "sync-speed": sync.speed,
     "can": can.decoding,
     "ingest": ingest.long_session,
+    "exact-gp": gaze.exact,
+    "gaze-gp": gaze.default,
+    "gaze-comparison": gaze.comparison,
 }
 
 

@@ -15,6 +15,7 @@ from mdmcorpus.geometry.pose import ANGLES, FORWARD_FROM_CAMERA, Rotation, angle
 from mdmcorpus.progress import parallel
 from mdmcorpus.store.session import SessionStore
 from mdmcorpus.tags import edges as e
+from mdmcorpus.tags.solver import NOISE, STATE
 from mdmcorpus.tags.tracker import STILL, Fit, TagSet, Tracker
 
 SUBSETS = 16  # of each size in each frame; where there are more, so many are drawn
@@ -36,8 +37,8 @@ class Sample:
         """Each subset is fitted afresh to its own edges, and to both tilts where it is flat. NaN if it is no label."""
         poses = []
         for subset in subsets:
-            state = np.zeros((len(self.tracker.body.tags), e.STATE))
-            state[:, e.NOISE] = 0.3
+            state = np.zeros((len(self.tracker.body.tags), STATE))
+            state[:, NOISE] = 0.3
             fit = Fit(
                 self.pose.copy(), np.concatenate([self.edges[row] for row in np.flatnonzero(subset)]), state, STILL
             )

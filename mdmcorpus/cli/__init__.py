@@ -11,6 +11,7 @@ from mdmcorpus.cli import (
     calibrate,
     demo,
     export,
+    gaze,
     ingest,
     label,
     reference,
@@ -57,6 +58,7 @@ for command in (
 ):
     app.command()(command)
 app.add_typer(rig.app, name="rig")
+app.add_typer(gaze.app, name="gaze")
 
 
 def main(arguments: list[str] | None = None) -> None:

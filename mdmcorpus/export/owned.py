@@ -1,5 +1,6 @@
 """Files that an export writes carry its mark. A file without the mark is someone else's, and is never touched."""
 
+import mmap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,10 @@ def mark_of(path: Path) -> str | None:
     try:
         if path.suffix == ".parquet":
             return (pq.read_schema(path).metadata or {})[MARK.encode()].decode()
-        if MARK.encode() in path.read_bytes():
-            return ""
-    except (KeyError, OSError, pa.ArrowException):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            if data.find(MARK.encode()) >= 0:
+                return ""
+    except (KeyError, ValueError, OSError, pa.ArrowException):
         pass
     raise MdmError(f"{path}: was not written by mdm, or is damaged. Move it away, or choose another place with --out.")
 

@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import can
@@ -41,23 +42,19 @@ def read_log(path: Path, size: int = 2**17) -> Iterator[Frames]:
     """A log's frames, with buses numbered from 0."""
     buses: dict[object, int] = {}
     with reading(path, "a CAN log"), closing(_messages(path)) as messages:
-        while block := list(islice(messages, size)):
-            for channel in dict.fromkeys(message.channel for message in block):
+        # Only plain values are kept: a block of message objects would keep the garbage collector busy.
+        while block := [(m.timestamp, m.channel, _frame_id(m), bytes(m.data)) for m in islice(messages, size)]:
+            times, channels, ids, data = (list(map(itemgetter(column), block)) for column in range(4))
+            for channel in dict.fromkeys(channels):
                 if channel not in buses:
                     buses[channel] = _bus_number(path, channel, {buses[named] for named in buses if named is not None})
-            yield Frames(
-                np.array([message.timestamp for message in block]),
-                np.array([buses[message.channel] for message in block]),
-                np.array(
-                    [
-                        NO_DATA
-                        if m.is_error_frame or m.is_remote_frame
-                        else m.arbitration_id | EXTENDED * m.is_extended_id
-                        for m in block
-                    ]
-                ),
-                [bytes(message.data) for message in block],
-            )
+            yield Frames(np.array(times), np.array(list(map(buses.get, channels))), np.array(ids), data)
+
+
+def _frame_id(message: can.Message) -> int:
+    if message.is_error_frame or message.is_remote_frame:
+        return NO_DATA
+    return message.arbitration_id | EXTENDED * message.is_extended_id
 
 
 def _messages(path: Path) -> Generator[can.Message]:

@@ -11,12 +11,13 @@ import numpy as np
 compiled: Any = partial(
     numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"}
 )
+inlined: Any = partial(compiled, inline="always")
 
 
-@compiled
+@inlined
 def project_point(lens: Any, x: float, y: float, z: float) -> tuple[float, ...]:
     """A camera-frame point's pixel u, v, then the derivatives of u and of v by x, y and z."""
-    fx, fy, cx, cy, k1, k2, p1, p2, k3, fisheye = lens[:10]
+    fx, fy, cx, cy, k1, k2, p1, p2, k3, fisheye, _, _, _, _ = lens
     inverse = 1 / z
     a, b = x * inverse, y * inverse
     r2 = a * a + b * b

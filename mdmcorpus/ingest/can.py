@@ -16,15 +16,16 @@ from mdmcorpus.formats.canlog import DATED, has_own_zero, read_log
 from mdmcorpus.formats.dbc import Dbc, decode_signals, read_dbc
 from mdmcorpus.formats.signals import DEWESOFT, Signal, read_signals
 from mdmcorpus.ingest.layout import Layout
+from mdmcorpus.ingest.vehicle import Name, ingest_vehicle
 from mdmcorpus.progress import progress
 from mdmcorpus.store.settings import Can
-from mdmcorpus.store.steps import Output
+from mdmcorpus.store.steps import ROW_GROUP, Output
 
 Key = tuple[str, int, int]  # device, bus, frame id
 
 
 def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Output) -> list[dict[str, Any]]:
-    """Write `can_frames` and `can`, and give the logs' `files` rows. Logs that did not change are not read again."""
+    """Write `can_frames`, `can` and `vehicle`, and give the logs' `files` rows. Unchanged logs are not read again."""
     dbcs = {file.path: read_dbc(layout.root / file.path) for file in layout.of("dbc")}
     for fault in (fault for dbc in dbcs.values() for fault in dbc.faults):
         out.warn(fault)
@@ -41,8 +42,10 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
             seen[key].update(dict(zip(*np.unique(lengths[rows], return_counts=True))))
             ends[key[0]] = max(ends[key[0]], times[rows].max())
     messages = _assign(seen, dbcs, settings, out)
-    decoded = (decode_frames(frames, groups, messages) for frames, groups in _grouped(out.file("can_frames")))
-    out.write_parts("can", chain(progress(decoded, "Decoding CAN"), _signal_tables(layout, ends, out)))
+    names: set[Name] = set()
+    decoded = (decode_frames(frames, groups, messages, names) for frames, groups in _grouped(out.file("can_frames")))
+    out.write_parts("can", chain(progress(decoded, "Decoding CAN"), _signal_tables(layout, ends, names, out)))
+    ingest_vehicle(settings, names, out)
 
     for device, bus in sorted({key[:2] for key in seen}):
         counts = [(key, size, n) for key in seen if key[:2] == (device, bus) for size, n in seen[key].items()]
@@ -79,7 +82,7 @@ def _frames(layout: Layout) -> Iterator[dict[str, Any]]:
                 }
 
 
-def _signal_tables(layout: Layout, ends: dict[str, float], out: Output) -> Iterator[dict[str, Any]]:
+def _signal_tables(layout: Layout, ends: dict[str, float], names: set[Name], out: Output) -> Iterator[dict[str, Any]]:
     """Signals that came decoded. Their times count from the device's zero, unless they are dates."""
     for file in layout.of("signals"):
         unread, count, zero, device = [], 0, None, file.device or ""
@@ -89,8 +92,10 @@ def _signal_tables(layout: Layout, ends: dict[str, float], out: Output) -> Itera
             elif len(signal.times):
                 zero = zero if zero is not None else signal.times[0] * (signal.times[0] > DATED)
                 ends[device], count = max(ends[device], signal.times[-1] - zero), count + 1
-                names = {"device": device, "message": Path(file.path).stem, "signal": signal.name, "unit": signal.unit}
-                yield names | {"device_t": signal.times - zero, "value": signal.values.astype(float)}
+                names.add(name := Name(device, None, Path(file.path).stem, signal.name, signal.unit))
+                for first in range(0, len(signal.times), ROW_GROUP):
+                    times, values = (column[first : first + ROW_GROUP] for column in (signal.times, signal.values))
+                    yield name._asdict() | {"device_t": times - zero, "value": values.astype(float)}
         out.note(f"{file.path}: {count} decoded signals")
         if unread:
             remedy = ". In DEWESoft, copy them to maths channels, or export them as CSV or MDF"
@@ -151,8 +156,11 @@ def _assign(seen: dict[Key, Counter[int]], dbcs: dict[str, Dbc], settings: Can, 
     return messages
 
 
-def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dict[Key, Any]) -> Any:
-    """Rows of `can`, in the frames' order. A frame that is shorter than its message is not that message."""
+def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dict[Key, Any], names: set[Name]) -> Any:
+    """Rows of `can` in the frames' order, whose signals are added to `names`.
+
+    A frame that is shorter than its message is not that message.
+    """
     starts, lengths, payload = _payloads(frames)
     decoded, counts = [], np.zeros(len(frames), np.int32)
     for key in sorted(groups.keys() & messages.keys()):
@@ -161,7 +169,8 @@ def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dic
         for signal, carrying, values in decode_signals(
             message, payload[starts[rows, None] + np.arange(message.length)]
         ):
-            decoded.append(((key[0], key[1], message.name, signal.name, signal.unit or None), rows[carrying], values))
+            names.add(name := Name(key[0], key[1], message.name, signal.name, signal.unit or None))
+            decoded.append((name, rows[carrying], values))
             counts[rows[carrying]] += 1
     if not decoded:
         return {}
@@ -171,8 +180,7 @@ def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dic
         places = free[rows]
         value[places], signal_of[places], free[rows] = values, index, places + 1
     columns = {"device_t": frames["device_t"].to_numpy().repeat(counts), "value": value}
-    for column, entries in zip(("device", "bus", "message", "signal", "unit"), zip(*(names for names, *_ in decoded))):
-        columns[column] = pa.DictionaryArray.from_arrays(
-            signal_of, pa.array(entries, None if column == "bus" else pa.string()), safe=False
-        )
+    for column, entries in zip(Name._fields, zip(*(name for name, *_ in decoded))):
+        own = pa.array(entries, pa.int64()) if column == "bus" else pa.array(entries, pa.string()).dictionary_encode()
+        columns[column] = own.take(signal_of)
     return columns

@@ -13,7 +13,6 @@ from mdmcorpus.ingest.annotations import ingest_annotations, ingest_road_pixels
 from mdmcorpus.ingest.can import ingest_can
 from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.ingest.media import index_media
-from mdmcorpus.ingest.vehicle import ingest_vehicle
 from mdmcorpus.store.durable import digest
 from mdmcorpus.store.session import SessionStore
 from mdmcorpus.store.settings import SessionSettings, read_session_settings
@@ -27,7 +26,6 @@ def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], 
     out.facts["logs"] = digest([(*file, fingerprints[file.path]) for file in layout.of("can")])
     unchanged = out.facts["logs"] == session.fact("ingest", "logs") and not session.is_damaged("can_frames")
     rows = media.files + ingest_can(layout, settings.can, session.file("can_frames") if unchanged else None, out)
-    ingest_vehicle(settings.can, out)
     ingest_road_pixels(layout, out)
     rows += [file._asdict() for file in layout.of("elan") + layout.of("pixels") + layout.of("settings")]
     rows = [row | {"fingerprint": fingerprints[row["path"]]} for row in rows]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
@@ -22,66 +22,68 @@ UNITS = {
     "speed": {"m/s": 1, "mps": 1, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 1 / 3.6, "mph": 0.44704},
     "steering": {"deg": 1, "degree": 1, "degrees": 1, "°": 1, "rad": 180 / math.pi},
 }
-KEYS = ["device", "bus", "message", "signal", "unit"]
 
 
-def ingest_vehicle(settings: Can, out: Output) -> None:
-    """Write `vehicle` from the `can` table that this step has just written."""
+class Name(NamedTuple):
+    """Of a signal in `can`."""
+
+    device: str
+    bus: int | None
+    message: str
+    signal: str
+    unit: str | None
+
+
+def ingest_vehicle(settings: Can, decoded: set[Name], out: Output) -> None:
+    """Write `vehicle` from the `can` table that this step has just written, which holds these signals."""
     can = ds.dataset(out.file("can"))
-    decoded = {
-        tuple(row.values()) for rows in _blocks(can, KEYS) for row in rows.group_by(KEYS).aggregate([]).to_pylist()
-    }
-    signals = [dict(zip(KEYS, row)) for row in sorted(decoded, key=str)]
+    signals = sorted(decoded, key=str)
     chosen = {}
     for name, usual in NAMES.items():
         if signals and (setting := settings.signals.get(name)):  # type: ignore[call-overload]
             chosen[name] = _resolve(name, setting, signals)
-        elif len(alike := [signal for signal in signals if plain(signal["signal"]) in usual]) == 1 and (
-            scale := _scale(name, alike[0]["unit"])
+        elif len(alike := [signal for signal in signals if plain(signal.signal) in usual]) == 1 and (
+            scale := _scale(name, alike[0].unit)
         ):
             chosen[name] = alike, scale
     out.write_parts("vehicle", (rows for name in chosen for rows in _samples(can, name, *chosen[name])))
     if signals:
-        sources = (f"{name} = {' + '.join(part['signal'] for part in parts)}" for name, (parts, _) in chosen.items())
+        sources = (f"{name} = {' + '.join(part.signal for part in parts)}" for name, (parts, _) in chosen.items())
         out.note(f"standard signals: {listed(sources) or 'none; name them under [can.signals] in session.toml'}")
-
-
-def _blocks(can: Any, columns: list[str], wanted: Any = None) -> Iterator[Any]:
-    return (group.to_table(columns=columns, filter=wanted) for group in next(can.get_fragments()).split_by_row_group())
 
 
 def _scale(name: str, unit: str | None) -> float | None:
     return UNITS[name].get((unit or "").strip().lower()) if name in UNITS else 1
 
 
-def _resolve(name: str, setting: Signal, signals: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], float]:
+def _resolve(name: str, setting: Signal, signals: list[Name]) -> tuple[list[Name], float]:
     where = f"can.signals.{name} in session.toml"
     parts = []
     for wanted in setting.signals:
-        found = [one for one in signals if wanted in (one["signal"], f"{one['message']}.{one['signal']}")]
+        found = [one for one in signals if wanted in (one.signal, f"{one.message}.{one.signal}")]
         if not found:
-            raise unknown(f"decoded signal ({where})", wanted, {one["signal"] for one in signals})
+            raise unknown(f"decoded signal ({where})", wanted, {one.signal for one in signals})
         parts += found
-    if len({(part["device"], part["bus"], part["message"]) for part in parts}) > 1:
-        places = listed(f"{part['message']}.{part['signal']} on bus {part['bus']}" for part in parts)
+    if len({(part.device, part.bus, part.message) for part in parts}) > 1:
+        places = listed(f"{part.message}.{part.signal} on bus {part.bus}" for part in parts)
         raise MdmError(
             f"{where}: its signals must be in one message, not {places}. Write MESSAGE.SIGNAL, or set can.buses."
         )
-    scale = _scale(name, setting.unit or parts[0]["unit"])
+    scale = _scale(name, setting.unit or parts[0].unit)
     if scale is None:
         raise MdmError(
-            f"{where}: the unit {setting.unit or parts[0]['unit']!r} is unknown. Set unit: {listed(UNITS[name])}."
+            f"{where}: the unit {setting.unit or parts[0].unit!r} is unknown. Set unit: {listed(UNITS[name])}."
         )
     return parts, scale / (len(parts) if setting.combine == "mean" else 1)
 
 
-def _samples(can: Any, name: str, parts: list[dict[str, Any]], scale: float) -> Iterator[dict[str, Any]]:
-    wanted = pc.field("signal").isin([part["signal"] for part in parts])
-    for key in ("device", "message", "bus"):
-        wanted &= pc.field(key).is_null() if parts[0][key] is None else pc.field(key) == parts[0][key]
+def _samples(can: Any, name: str, parts: list[Name], scale: float) -> Iterator[dict[str, Any]]:
+    wanted = pc.field("signal").isin([part.signal for part in parts])
+    for key, own in zip(("device", "bus", "message"), parts[0]):
+        wanted &= pc.field(key).is_null() if own is None else pc.field(key) == own
     rows = can.to_table(columns=["device_t", "signal", "value"], filter=wanted).to_pandas()
-    columns = [rows[rows["signal"] == part["signal"]] for part in parts]
+    columns = [rows[rows["signal"] == part.signal] for part in parts]
     if len({len(column) for column in columns}) > 1:
         raise MdmError(f"can.signals.{name} in session.toml: its signals are not sent together. Name only one of them.")
     value = scale * sum(column["value"].to_numpy() for column in columns)
-    yield {"device_t": columns[0]["device_t"], "signal": name, "value": value, "device": parts[0]["device"]}
+    yield {"device_t": columns[0]["device_t"], "signal": name, "value": value, "device": parts[0].device}

@@ -41,5 +41,5 @@ def track_board(session: SessionStore, out: Output, pool: Executor) -> None:
 def _track(tracker: Tracker, clip: Clip) -> dict[str, Any]:
     """A far tag's tilt may be ambiguous, but its centre is the same either way."""
     fits = track(tracker, (None if frame is None else luma(frame) for frame in clip.decode()), clip.times)
-    values = np.array([[*fit.pose[:3, 3], fit.position_sd] if fit else [np.nan] * 4 for fit in fits])
+    values = np.array([[*fit.pose[:3, 3], fit.verdict.position_sd] if fit else [np.nan] * 4 for fit in fits])
     return {"frame": clip.frames, "device_t": clip.times} | dict(zip([*POSITION, "position_sd"], values.T))

@@ -46,7 +46,11 @@ class Watch:
         body = self.tracker.body
         found = detect_still(image, body.family, usual_decimation(image))
         fit, detected = self.tracker.from_detections(image, found), len(found.keys() & set(body.tags))
-        if fit is None or len(fit.tags) < 0.7 * detected or np.degrees(fit.error / self.tracker.lens.fx) > WORST_FIT:
+        if (
+            fit is None
+            or len(fit.tags) < 0.7 * detected
+            or np.degrees(fit.verdict.error / self.tracker.lens.fx) > WORST_FIT
+        ):
             self.misfits += detected >= 2
             return None
         return fit if fit.is_sure and len(fit.tags) >= 2 and fit.rotation_sd <= WORST_ROTATION_SD else None
@@ -181,7 +185,7 @@ def _pooled(fits: list[Fit]) -> dict[str, Any]:
     )
     return {name: values[0] for name, values in columns_of(mean).items()} | {
         "n_tags": len(best.tags),
-        "fit_error": best.error,
+        "fit_error": best.verdict.error,
         "rotation_sd": np.sqrt(best.rotation_sd**2 + np.average(turned**2, weights=weights)),
         "position_sd": np.sqrt(np.trace(lever @ best.covariance @ lever.T) + np.average(shifted**2, weights=weights)),
     }

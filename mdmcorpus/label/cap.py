@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from mdmcorpus.tags.sequence import track
 from mdmcorpus.tags.tracker import Fit, TagSet, Tracker
 
 CHUNK = 240  # frames that are tracked and saved together. Chunks are independent, so any pool gives one result.
-SAMPLED_FRAMES = 200  # kept for `mdm reliability`; at most a tenth of a short recording
+SAMPLED_FRAMES = 200  # kept for `mdm reliability`; fewer of a short recording
 
 
 def cap_stream(session: SessionStore) -> VideoStream:
@@ -84,18 +85,24 @@ class Chunk:
                     kept[number] = image.copy()
                 yield image
 
-        fits = [fit if fit and fit.is_sure else None for fit in track(self.tracker, images(), self.clip.times)]
-        samples = [
-            row
-            for number, fit in zip(self.clip.frames, fits)
-            if fit and number in kept
-            for row in self._samples(number, fit, kept[number])
-        ]
+        pictures, poses, samples = images(), [], []
+        # Where keyframes are rare, a clip is long: its edges are not all held at once.
+        for rows in np.array_split(np.arange(len(self.clip.frames)), -(-len(self.clip.frames) // (3 * CHUNK))):
+            frames, times = self.clip.frames[rows], self.clip.times[rows]
+            fits = [
+                fit if fit and fit.is_sure else None for fit in track(self.tracker, islice(pictures, len(rows)), times)
+            ]
+            for frame, fit in zip(frames, fits):
+                if (image := kept.pop(frame, None)) is not None and fit:
+                    samples += self._samples(frame, fit, image)
+            poses.append(
+                conform(
+                    {"frame": frames, "device_t": times, "stream": self.stream} | fit_columns(fits),
+                    TABLES["cap_pose"].stored,
+                )
+            )
         self._save("tag_samples", pa.Table.from_pylist(samples, TABLES["tag_samples"].stored))
-        self._save(
-            "cap_pose",
-            {"frame": self.clip.frames, "device_t": self.clip.times, "stream": self.stream} | fit_columns(fits),
-        )
+        self._save("cap_pose", pa.concat_tables(poses))
 
     def _samples(self, frame: int, fit: Fit, image: np.ndarray) -> Iterator[dict[str, Any]]:
         """Each tag's edges, and the detector's corners from a crop around the cap."""
@@ -106,7 +113,7 @@ class Chunk:
             (outline.min((0, 1)) - margin).clip(0).astype(int),
             (outline.max((0, 1)) + margin).astype(int),
         )
-        found = detect(image[top:bottom, left:right], body.family, 2 if margin > 20 else 1)
+        found = detect(image[top:bottom, left:right], body.family, max(1, round(margin / 10)))
         for index in fit.tags:
             tag = body.tags[index]
             corners = (found[tag] + (left, top)).ravel() if tag in found else None
@@ -117,16 +124,14 @@ class Chunk:
                 "corners": corners,
             }
 
-    def _save(self, table: str, rows: Any) -> None:
+    def _save(self, table: str, rows: pa.Table) -> None:
         with replacing(self.file(table)) as partial:
-            pq.write_table(conform(rows, TABLES[table].stored), partial)
+            pq.write_table(rows, partial, use_dictionary=False, write_statistics=False)
 
 
 def fit_columns(fits: list[Fit | None]) -> dict[str, Any]:
     poses = Pose.from_matrix(np.array([fit.pose for fit in fits if fit]).reshape(-1, 4, 4))
-    quality = [
-        (len(fit.tags), fit.error, fit.rotation_sd, fit.position_sd) if fit else (0, *[np.nan] * 3) for fit in fits
-    ]
+    quality = [(fit.verdict.n_tags, *fit.verdict[-3:]) if fit else (0, *[np.nan] * 3) for fit in fits]
     names = ("n_tags", "fit_error", "rotation_sd", "position_sd")
     return columns_of(poses, np.array([fit is not None for fit in fits])) | dict(
         zip(names, map(np.array, zip(*quality)))
@@ -136,7 +141,7 @@ def fit_columns(fits: list[Fit | None]) -> dict[str, Any]:
 def chunks_of(session: SessionStore, folder: Path) -> list[Chunk]:
     stream = cap_stream(session)
     tracker = Tracker(TagSet.from_rows(session.rig.settings.family, session.table("cap_model")), video_lens(stream))
-    count = min(SAMPLED_FRAMES, -(-len(stream) // 10))
+    count = min(SAMPLED_FRAMES, len(stream), 30 + len(stream) // 100)
     sampled = frozenset(np.random.default_rng(0).choice(len(stream), count, replace=False).tolist())
     return [Chunk(tracker, stream.name, clip, sampled, folder) for clip in stream.clips(np.arange(len(stream)), CHUNK)]
 

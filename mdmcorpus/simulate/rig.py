@@ -16,6 +16,14 @@ from mdmcorpus.simulate.drive import moving
 from mdmcorpus.simulate.files import write_video
 from mdmcorpus.simulate.render import Tag, Thing
 
+ZONES = {
+    "rear mirror": [14],
+    "left mirror": [15],
+    "right mirror": [16],
+    "speedometer": [19],
+    "radio": [20],
+    "road": [5, 6, 7, 10, 11],
+}
 SCAN_FRAMES, SCAN_FPS = 90, 30
 
 
@@ -75,5 +83,6 @@ def _settings(car: Car, cabin: bool) -> dict[str, Any]:
             "tags": {str(name): tag.number for name, tag in enumerate(markers, 1)},
             "windshield": [str(name + 1) for name in range(len(WINDSHIELD))],
         },
+        "zones": {name: {"markers": list(map(str, own)), "margin": 0.1} for name, own in ZONES.items()},
         "board": {"camera": "road", "tag": car.board.number, "tag_size": car.board.size},
     }

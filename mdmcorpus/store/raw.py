@@ -7,6 +7,7 @@ from pathlib import Path
 
 SAMPLE_BYTES = 2**16
 WHOLE_BYTES = 2**24
+NUMBER = re.compile(r"[0-9](?:.*[0-9])?")
 
 
 def natural(name: str) -> list[object]:
@@ -16,15 +17,18 @@ def natural(name: str) -> list[object]:
 
 def frame_pattern(name: str) -> str:
     """The name that a numbered file shares with the other frames of its sequence, such as `depth_*.png`."""
-    return re.sub(r"[0-9](.*[0-9])?", "*", name.lower(), count=1)
+    return NUMBER.sub("*", name.lower(), count=1)
 
 
 def frame_names(pattern: Path) -> list[str]:
     """The files of a sequence, in order."""
     head, tail = pattern.name.split("*")
-    own = re.compile(f"{re.escape(head)}[0-9](.*[0-9])?{re.escape(tail)}", re.IGNORECASE).fullmatch
+    own = re.compile(f"{re.escape(head)}{NUMBER.pattern}{re.escape(tail)}", re.IGNORECASE).fullmatch
     names = list(filter(own, os.listdir(pattern.parent)))  # noqa: PTH208 (much faster for 100,000 frames)
-    return sorted(names) if len(set(map(len, names))) == 1 else sorted(names, key=natural)
+    numbers = [name[len(head) : len(name) - len(tail)] for name in names]
+    if all(map(str.isdecimal, numbers)):  # the usual case, and ten times as quick
+        return [name for _, name in sorted(zip(map(int, numbers), names))]
+    return sorted(names, key=natural)
 
 
 def is_sequence(path: Path) -> bool:

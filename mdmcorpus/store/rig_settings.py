@@ -69,6 +69,23 @@ class Cabin(Settings):
     """The centres of three or more tags, not in a line. They take the camera's place."""
 
 
+class Zone(Settings):
+    """A flat patch of the cabin: the outline around some markers and points."""
+
+    markers: list[str] = []
+    """The markers that it covers."""
+    points: list[Point] = []
+    """Points of the cabin that it covers."""
+    margin: Annotated[float, Field(ge=0.001, le=100)] = 0.08
+    """How far it reaches beyond them."""
+
+    @model_validator(mode="after")
+    def _placed(self) -> Self:
+        if not self.markers and not self.points:
+            raise ValueError("a zone needs markers or points")
+        return self
+
+
 class Camera(Settings):
     """A lens: its numbers, or a `file`. The survey's camera may have neither."""
 
@@ -116,6 +133,8 @@ class RigSettings(Settings):
     board: Board | None = None
     cabin: Cabin = Cabin()
     cameras: dict[CameraName, Camera] = {}
+    zones: dict[str, Zone] = {}
+    """What gaze models give a probability for. Where two overlap, the one that is listed first counts."""
 
     @property
     def groups(self) -> dict[str, tuple[Group, list[int]]]:
@@ -143,9 +162,11 @@ class RigSettings(Settings):
                 raise ValueError(f"tag {tag} is listed twice")
             if not self.size(tag):
                 raise ValueError(f"tag {tag} has no size: set tag_size")
-        for marker in self.markers.windshield:
+        if "other" in self.zones:
+            raise ValueError("no zone may be named 'other', which stands for everything else")
+        for marker in [*self.markers.windshield, *(name for zone in self.zones.values() for name in zone.markers)]:
             if marker not in self.markers.tags:
-                raise ValueError(f"the windshield marker {marker!r} is not in markers.tags")
+                raise ValueError(f"the marker {marker!r} of the windshield or of a zone is not in markers.tags")
         camera = self.cameras.get(self.cap.camera)
         if not (camera and (camera.fx or camera.file)):
             raise ValueError(f"the cap's camera needs a lens under [cameras.{self.cap.camera}]: see `mdm rig lens`")

@@ -20,6 +20,7 @@ from mdmcorpus.store.tables import STEP_ORDER, TABLES
 
 FORMAT = 1
 ROW_GROUP = 2**17
+REPEATED_TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 class Skip(Exception):
@@ -54,7 +55,7 @@ def conform(rows: Any, schema: pa.Schema) -> pa.Table:
     columns = {name: rows[name] for name in rows if not _is_scalar(rows[name])}
     length = len(next(iter(columns.values()), ()))
     arrays = [
-        _as_array(columns[field.name]).cast(field.type)
+        _as_array(columns[field.name], field.type)
         if field.name in columns and length
         else pa.repeat(pa.scalar(rows.get(field.name) if length else None, field.type), length)
         for field in schema
@@ -62,8 +63,9 @@ def conform(rows: Any, schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays(arrays, schema=schema)
 
 
-def _as_array(values: Any) -> pa.Array:
-    return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+def _as_array(values: Any, kind: pa.DataType) -> pa.Array:
+    array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+    return array.cast(pa.string()).cast(kind) if kind == REPEATED_TEXT != array.type else array.cast(kind)
 
 
 def _is_scalar(value: Any) -> bool:
@@ -87,8 +89,11 @@ class Output:
 
     def write_parts(self, table: str, parts: Iterable[Any]) -> None:
         schema = TABLES[table].stored
-        repeating = [column.name for column in schema if not pa.types.is_floating(column.type)]
-        with pq.ParquetWriter(self.file(table), schema, use_dictionary=repeating, write_page_checksum=True) as writer:
+        repeating = [column.name for column in schema if column.type in (pa.string(), pa.int64())]
+        # Parquet takes repeated text quickest as a dictionary. Without Arrow's own schema, it reads back as text.
+        schema = pa.schema([own.with_type(REPEATED_TEXT) if own.type == pa.string() else own for own in schema])
+        options = {"use_dictionary": repeating, "write_page_checksum": True, "store_schema": False}
+        with pq.ParquetWriter(self.file(table), schema, **options) as writer:
             for rows in parts:
                 writer.write_table(conform(rows, schema), ROW_GROUP)
 

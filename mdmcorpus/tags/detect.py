@@ -11,6 +11,7 @@ from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.squares import CORNERS
 from mdmcorpus.tags import edges as e
 from mdmcorpus.tags.family import detector, tag_edges
+from mdmcorpus.tags.solver import BIAS_SD, LEAST_NOISE, SHARED_ERROR
 
 SMALLEST_PICTURE = 16  # pixels; the detector crashes on much less
 
@@ -76,7 +77,7 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
     axes = np.stack([model[:, 2:4], model[:, [3, 2]]], axis=2)
     rim = np.abs(model[:, :2]).max(1) > 0.49  # has a bias of its own: a tag may be cut close, or stuck on grey
     biases = np.column_stack([model[:, 4], 1 - model[:, 4], model[:, 5], rim])
-    prior = np.diag([1e-6] * 8 + [e.BIAS_SD**-2] * 4)
+    prior = np.diag([1e-6] * 8 + [BIAS_SD**-2] * 4)
     for fine in (False, True, True):
         pixels, by_point, by_homography = _through(homography, lens, model[:, :2])
         edges = np.zeros((len(model), e.FIELDS))
@@ -88,7 +89,7 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
         terms = np.hstack([(normals[:, None] @ by_homography)[:, 0], biases])[found]
         offsets = left = (normals * (edges[:, e.U : e.V + 1] - pixels)).sum(1)[found]
         for _ in range(3):
-            noise = max(1.6 * np.median(np.abs(left)), e.LEAST_NOISE)
+            noise = max(1.6 * np.median(np.abs(left)), LEAST_NOISE)
             weighted = terms.T * 1.25 / (noise**2 + left**2 / 4)
             covariance = np.linalg.inv(weighted @ terms + prior)
             step = covariance @ weighted @ offsets
@@ -98,5 +99,5 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
         return None
     corners, _, by_homography = _through(homography, lens, CORNERS[:, :2])
     spread = by_homography.reshape(8, 8) @ covariance[:8, :8] @ by_homography.reshape(8, 8).T
-    spread += (e.SHARED_ERROR * noise) ** 2 * (np.tile(np.eye(2), (4, 4)) + np.eye(8))
+    spread += (SHARED_ERROR * noise) ** 2 * (np.tile(np.eye(2), (4, 4)) + np.eye(8))
     return Sighting(tag, corners, spread)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from mdmcorpus.tags.detect import prepared, usual_decimation
-from mdmcorpus.tags.edges import advance
+from mdmcorpus.tags.solver import advance
 from mdmcorpus.tags.tracker import STILL, Fit, Tracker
 
 LONGEST_WAIT = 16  # frames between two runs of the detector while the body is lost
@@ -19,33 +19,38 @@ SHAKY = 2  # degrees of `rotation_sd` beyond which a pose does not help to predi
 def track(tracker: Tracker, images: Iterable[np.ndarray | None], times: np.ndarray) -> list[Fit | None]:
     """A fit for each frame in which the body can be seen.
 
-    While it is lost, the detector runs ever more rarely. The frames in between are kept, and tracked backwards
+    While it is lost, the detector runs only now and then. The frames in between are kept, and tracked backwards
     once it is found again, so the wait costs no labels.
     """
     fits: list[Fit | None] = [None] * len(times)
     skipped: deque[tuple[int, np.ndarray]] = deque(maxlen=LONGEST_WAIT)
     last: Fit | None = None
-    lost = searches = 0
+    lost = 0
     for index, image in enumerate(images):
         if image is None:
             continue
         image = prepared(image)
         fit = _step(tracker, image, fits, times, index, -1)
-        if fit is None and last is not None and lost:
+        if fit is None and last is not None and lost % 4 == 3:
             fit = tracker.follow(image, last.pose)
-        if fit is None and (lost % LONGEST_WAIT == 0 or lost in (2, 6)):
-            searches += 1
-            fit = tracker.find(image, max(1, usual_decimation(image) - (searches % 8 == 0)))
+        if fit is None and (index == 0 or (lost + 1) % LONGEST_WAIT == 0 or index + 1 == len(times)):
+            fit = _search(tracker, image, closely=lost % (8 * LONGEST_WAIT) == 2 * LONGEST_WAIT - 1)
         fits[index] = fit
         if fit is None:
             lost += 1
             skipped.append((index, image))
             continue
-        last, lost, searches = fit, 0, 0
+        last, lost = fit, 0
         for earlier, image in reversed(skipped):
             fits[earlier] = _step(tracker, image, fits, times, earlier, 1)
         skipped.clear()
     return _with_velocities(tracker, fits, times)
+
+
+def _search(tracker: Tracker, image: np.ndarray, closely: bool) -> Fit | None:
+    """One large tag is enough to start from, so a coarse search comes first."""
+    usual = usual_decimation(image)
+    return tracker.find(image, 2 * usual) or tracker.find(image, max(1, usual - closely))
 
 
 def _velocity(fits: list[Fit | None], times: np.ndarray, first: int, second: int) -> np.ndarray | None:
@@ -71,18 +76,17 @@ def _step(
     velocity = _velocity(fits, times, index + 2 * side, index + side)
     velocity, pose = STILL if velocity is None else velocity, neighbour.pose.copy()
     advance(pose, velocity, times[index] - times[index + side])
-    return tracker.follow(image, pose, velocity)
+    return tracker.follow(image, pose, velocity, like=neighbour)
 
 
 def _with_velocities(tracker: Tracker, fits: list[Fit | None], times: np.ndarray) -> list[Fit | None]:
     """The last word on each pose, now that the frames on both sides of it give its velocity."""
-    velocities = []
-    for index in range(len(fits)):
-        sides = (_velocity(fits, times, index + side, index) for side in (-1, 1))
-        velocities.append([velocity for velocity in sides if velocity is not None])
-    for fit, known in zip(fits, velocities):
+    steps = [None, *(_velocity(fits, times, index, index + 1) for index in range(len(fits)))]
+    for fit, before, after in zip(fits, steps, steps[1:]):
+        known = [velocity for velocity in (before, after) if velocity is not None]
         if fit is not None:
-            tracker.with_velocity(fit, sum(known, STILL) / max(len(known), 1))
+            tracker.with_velocity(fit, (known[0] + known[-1]) / 2 if known else STILL)
             if not known:
-                fit.covariance[:3, :3] += np.eye(3) * (np.radians(UNSEEN_SPIN) * tracker.lens.readout / 2) ** 2 / 3
+                unseen = UNSEEN_SPIN * tracker.lens.readout / 2
+                fit.verdict = fit.verdict._replace(rotation_sd=float(np.hypot(fit.rotation_sd, unseen)))
     return fits

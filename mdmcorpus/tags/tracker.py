@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,13 +12,17 @@ from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import pose_of
 from mdmcorpus.geometry.squares import body_pose, corners_of, moved, square_poses
 from mdmcorpus.tags import edges as e
+from mdmcorpus.tags import solver
 from mdmcorpus.tags.detect import detect
 from mdmcorpus.tags.family import tag_edges
 
 STILL = np.zeros(6)
+CARRIED = np.array(
+    [1, 1, 1, 0, 0, 1.3]
+)  # what of a tag's state holds in the next frame: its biases and, roughly, its noise
 FEWEST_EDGES = 16  # that a tag must show to be used
 PROOF = 18  # edges of the codes that must agree; on a wrong tag, as many are reversed as agree
-CLOSE = 0.4  # of half a cell: an edge this near the model agrees with it
+SETTLED = 0.08  # of half a cell: if a fit moves the edges less, they were looked for in the right places
 CLEARLY_BETTER = 25  # in log likelihood
 WORST_ROTATION_SD = 1.0  # degrees
 
@@ -56,9 +60,27 @@ class TagSet:
         return np.concatenate(parts)
 
     @cached_property
+    def most_in_a_plane(self) -> int:
+        """No more tags than this face nearly one way."""
+        normals = self.body_from_tag[:, :3, 2]
+        return max(2, int((normals @ normals.T > 0.93).sum(1).max()))
+
+    @cached_property
     def proof(self) -> float:
         """A family with short codes has fewer edges than `PROOF` to offer: then nearly all of one tag's must agree."""
         return min(PROOF, 0.9 * np.median(np.bincount(self.edges[:, 0].astype(int), self.edges[:, 15])))
+
+
+class Verdict(NamedTuple):
+    """How well a pose fits its edges."""
+
+    n_tags: float
+    agreeing: float  # share of the edges
+    proof: float  # agreeing edges inside the codes
+    travel: float  # how far the fit moved the edges, in half cells
+    error: float  # RMS pixels from the rigid model, over the edges that agree
+    rotation_sd: float
+    position_sd: float
 
 
 @dataclass
@@ -70,7 +92,8 @@ class Fit:
     state: np.ndarray
     velocity: np.ndarray  # that the edges were corrected for
     covariance: np.ndarray = field(init=False)
-    residuals: np.ndarray = field(init=False)
+    misses: np.ndarray = field(init=False)
+    verdict: Verdict = field(init=False)
     ambiguous: bool = False  # whether the mirrored pose fits about as well
 
     @property
@@ -80,33 +103,12 @@ class Fit:
 
     @property
     def rotation_sd(self) -> float:
-        return math.degrees(math.sqrt(abs(self.covariance[:3, :3].trace())))
+        return self.verdict.rotation_sd
 
     @property
     def is_sure(self) -> bool:
         """Whether the rotation is good enough to be a label."""
         return not self.ambiguous and self.rotation_sd <= WORST_ROTATION_SD
-
-    @property
-    def position_sd(self) -> float:
-        return math.sqrt(abs(self.covariance[3:, 3:].trace()))
-
-    @property
-    def close(self) -> np.ndarray:
-        """Which edges agree with their tag."""
-        return np.abs(self.residuals) < CLOSE * self.edges[:, e.HALF]
-
-    @property
-    def misses(self) -> np.ndarray:
-        """Each edge's distance from the rigid model: its residual, and its tag's shift."""
-        shifts = self.state[self.edges[:, e.TAG].astype(int), 3:5]
-        return self.residuals + np.einsum("ij,ij->i", shifts, self.edges[:, e.NU : e.NV + 1])
-
-    @property
-    def error(self) -> float:
-        """RMS in pixels, over the edges that agree."""
-        close = self.misses[self.close]
-        return math.sqrt(close @ close / max(len(close), 1))
 
 
 @dataclass(frozen=True)
@@ -126,11 +128,13 @@ class Tracker:
         singles = np.array([square_poses(own, size) for own, size in zip(rays, sizes)])
         return self.refine(image, body_pose(rays, singles, self.body.body_from_tag[seen], sizes))
 
-    def follow(self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL) -> Fit | None:
+    def follow(
+        self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, like: Fit | None = None
+    ) -> Fit | None:
         """`refine`; and if the body is further than half a cell from where it was expected, a search around there."""
-        if (fit := self.refine(image, pose, velocity)) is not None:
+        if fit := (like and self.refine(image, pose, velocity, like)) or self.refine(image, pose, velocity):
             return fit
-        edges, halves = self._expected(pose, velocity, every=3)
+        edges, halves = e.expect(self.body.edges, self.lens.packed, pose, velocity, 5)
         if not len(edges):
             return None
         shift = e.best_shift(image, edges, halves, np.median(np.hypot(halves[:, 0], halves[:, 1])), 7)
@@ -139,55 +143,49 @@ class Tracker:
         shifted[:3, 3] += self.lens.rays(self.lens.project(centre) + shift) * centre[2] - centre
         return self.refine(image, shifted, velocity) if any(shift) else None
 
-    def refine(self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL) -> Fit | None:
-        """The pose near this one that fits the picture. None unless it settles, and the tags' codes bear it out."""
-        fit = Fit(pose.copy(), np.empty(0), np.zeros((len(self.body.tags), e.STATE)), velocity)
-        for attempt in range(6):
+    def refine(
+        self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, like: Fit | None = None
+    ) -> Fit | None:
+        """The pose near this one that fits the picture. None unless it settles, and the tags' codes bear it out.
+
+        Given a fit `like` it, such as the last frame's, the rough passes are skipped.
+        """
+        state = np.zeros((len(self.body.tags), solver.STATE)) if like is None else np.minimum(like.state * CARRIED, 1)
+        fit = Fit(pose.copy(), np.empty(0), state, velocity)
+        for attempt in range(2 if like else 0, 6):
             fine = attempt > 0
-            edges, halves = self._expected(fit.pose, velocity, every=1 if fine else 3)
-            expected = edges[:, e.U : e.V + 1].copy()
+            edges, halves = e.expect(self.body.edges, self.lens.packed, fit.pose, velocity, 1 if fine else 3)
             e.find_edges(image, edges, halves, fine)
-            tags, found = edges[:, e.TAG].astype(int), edges[:, e.FOUND] > 0
-            count, reverse = (np.bincount(tags, mask, len(fit.state)) for mask in (found, edges[:, e.FOUND] < 0))
-            usable = (count >= FEWEST_EDGES / (1 if fine else 3)) & (reverse <= count * (0.1 if attempt > 1 else 0.3))
-            if not usable.any():
+            fit.edges, against = e.usable(
+                edges, len(state), FEWEST_EDGES / (1 if fine else 3), 0.1 if attempt > 1 else 0.3
+            )
+            if not len(fit.edges):
                 return None
-            used = found & usable[tags]
-            fit.edges, half = edges[used], edges[used, e.HALF].mean()
             if attempt < 2:
-                fit.state[:, e.NOISE] = half * (0.08 if fine else 0.3)
-            self.solve(fit, rounds=3)
-            travel = ((fit.edges[:, e.U : e.V + 1] - expected[used]) * fit.edges[:, e.NU : e.NV + 1]).sum(
-                1
-            ) - fit.misses
-            settled = np.abs(travel).mean() < 0.1 * half + np.abs(fit.state[usable, :2]).mean()
-            if fine and settled and (reverse[usable] <= 0.1 * count[usable]).all():
-                close, against = fit.close, edges[usable[tags] & (edges[:, e.FOUND] < 0), e.CODED].sum()
-                proven = fit.edges[close, e.CODED].sum() - 3 * against >= self.body.proof and close.mean() > 0.7
+                state[:, solver.NOISE] = fit.edges[:, e.HALF].mean() * (0.08 if fine else 0.3)
+            verdict = self.solve(fit, rounds=2 if like else 3).verdict
+            if attempt > 1 and verdict.travel < SETTLED:
+                proven = verdict.proof - 3 * against >= self.body.proof and verdict.agreeing > 0.7
                 return self.unflipped(fit) if proven else None
         return None
 
     def solve(self, fit: Fit, rounds: int) -> Fit:
-        fit.residuals = np.empty(len(fit.edges))
-        fit.covariance = e.solve(
-            fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state, fit.residuals
+        fit.covariance, fit.misses, verdict = solver.solve(
+            fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state
         )
+        fit.verdict = Verdict(*verdict)
         return fit
 
     def with_velocity(self, fit: Fit, velocity: np.ndarray) -> Fit:
         """The same fit, corrected for the rolling shutter with a better velocity."""
         e.unroll(fit.edges, fit.pose, velocity - fit.velocity)
         fit.velocity = velocity
-        return self.solve(fit, rounds=2)
-
-    def _expected(self, pose: np.ndarray, velocity: np.ndarray, every: int) -> tuple[np.ndarray, np.ndarray]:
-        model = self.body.edges
-        edges, halves = np.empty((len(model), e.FIELDS)), np.empty((len(model), 4))
-        count = e.expect(model, self.lens.packed, pose, velocity, every, edges, halves)
-        return edges[:count], halves[:count]
+        return self.solve(fit, rounds=1)
 
     def unflipped(self, fit: Fit) -> Fit:
         """Tags that lie nearly in one plane look much the same tilted either way from the line of sight. Try both."""
+        if fit.verdict.n_tags > self.body.most_in_a_plane:
+            return fit
         own = self.body.body_from_tag[fit.tags]
         normal = own[:, :3, 2].mean(0)
         if len(own) > 2 and normal @ normal < 0.97:
@@ -199,12 +197,12 @@ class Tracker:
         pose = fit.pose.copy()
         pose[:3, :3], pose[:3, 3] = turn @ pose[:3, :3], turn @ (pose[:3, 3] - centre) + centre
         other = Fit(pose, fit.edges, fit.state.copy(), fit.velocity)
-        other.state[:, e.NOISE] *= 2
+        other.state[:, solver.NOISE] *= 2
         self.solve(fit, rounds=3), self.solve(other, rounds=8)
         apart = math.degrees(np.linalg.norm(cv2.Rodrigues(other.pose[:3, :3] @ fit.pose[:3, :3].T)[0]))
         if not apart > 2 * fit.rotation_sd:
             return fit
-        noise = np.median(np.abs(fit.misses)) + e.LEAST_NOISE
+        noise = np.median(np.abs(fit.misses)) + solver.LEAST_NOISE
         costs = [2.5 * np.log1p((one.misses / (3 * noise)) ** 2).sum() for one in (fit, other)]
         better = fit if costs[0] <= costs[1] else other
         better.ambiguous = abs(costs[0] - costs[1]) < CLEARLY_BETTER

@@ -40,7 +40,10 @@ def decoding(work: Path) -> Iterator[dict[str, Any]]:
         blocks = [frames.slice(start, 2**17) for start in range(0, count, 2**17)]
         keyed = {("can", 0, key): message for key, message in messages.items()}
         ours = timed(
-            lambda blocks=blocks, keyed=keyed: [decode_frames(block, group_frames(block), keyed) for block in blocks], 3
+            lambda blocks=blocks, keyed=keyed: [
+                decode_frames(block, group_frames(block), keyed, set()) for block in blocks
+            ],
+            3,
         )
         theirs = timed(
             lambda ids=ids, data=data: [messages[key].decode(own, decode_choices=False) for key, own in zip(ids, data)]
