@@ -120,6 +120,14 @@ def test_decoded_tables_are_on_their_folder_s_clock(raw, text):
     assert ingested().table("vehicle")[["t", "value"]].values.tolist() == [[0.5, 10], [1.5, 20]]
 
 
+def test_numbers_in_any_spelling_and_a_broken_cell_is_not_a_comment(raw):
+    (raw / "log.csv").write_text("time;Steering (deg)\n1;(1,5)\n2;2,5-\n\uff13;1.200,5\nTotal;9\n", encoding="utf-8")
+    assert ingested().table("vehicle")[["t", "value"]].values.tolist() == [[1, -1.5], [2, -2.5], [3, 1200.5]]
+    for cell in ("#DIV/0!", "inf"):
+        (raw / "log.csv").write_text(f"time,Speed\n1,2\n{cell},3\n")
+        assert f"line 3: {cell!r} is not a number" in refused("ingest", raw)
+
+
 def test_decoded_mdf(raw):
     with asammdf.MDF() as file:
         file.append([asammdf.Signal(np.array([36.0, 72]), np.array([0.5, 1.5]), name="Speed", unit="km/h")])

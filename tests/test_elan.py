@@ -89,6 +89,11 @@ def test_tab_delimited_exports_in_every_time_format(raw, row):
     assert spans(ingested()) == wanted
 
 
+def test_a_broken_first_row_of_an_export_is_not_taken_for_a_title(raw):
+    (raw / "export.txt").write_text("Gaze\t\tn/a\t2.5\tx\n" + "Gaze\t\t3.5\t4.5\ty\n" * 3)
+    assert "export.txt, line 1" in refused("ingest", raw)
+
+
 @pytest.mark.parametrize(
     "text",
     [

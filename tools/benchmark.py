@@ -25,6 +25,7 @@ BENCHMARKS = {
     "ingest": ingest.long_session,
     "exact-gp": gaze.exact,
     "gaze-gp": gaze.default,
+    "gaze-regions": gaze.regions,
     "gaze-comparison": gaze.comparison,
 }
 

@@ -69,13 +69,15 @@ def _messages(path: Path) -> Generator[can.Message]:
 
 def _savvycan(path: Path) -> Iterator[can.Message]:
     sheet, columns = read_columns(path, SAVVYCAN)
-    for index, (row, microseconds) in enumerate(zip(sheet.rows, sheet.numbers(columns["Time Stamp"]))):
+    numbers = (sheet.numbers(columns[name], whole=True) for name in ("Time Stamp", "Bus", "LEN"))
+    places = [place for byte in range(1, 65) if (place := sheet.find(f"d{byte}")) is not None]
+    places += range(places[-1] + 1, places[-1] + 57)  # an FD frame runs on beyond the header
+    for index, (row, microseconds, bus, length) in enumerate(zip(sheet.rows, *numbers)):
         try:
-            length = int(row[columns["LEN"]])
-            data = bytes(int(row[columns["D1"] + byte], 16) for byte in range(length))
+            data = bytes(int(row[place].removesuffix(".0"), 16) for place in places[: int(length)])
             extended = row[columns["Extended"]].lower() in ("true", "1", "yes")
-            frame_id, bus = int(row[columns["ID"]], 16), int(row[columns["Bus"]])
-            yield can.Message(int(microseconds) / 1e6, frame_id, is_extended_id=extended, data=data, channel=bus)
+            frame_id = int(row[columns["ID"]].removesuffix(".0"), 16)
+            yield can.Message(int(microseconds) / 1e6, frame_id, is_extended_id=extended, data=data, channel=int(bus))
         except (ValueError, IndexError):
             raise sheet.fault(index, "is not a CAN frame as SavvyCAN saves it") from None
 

@@ -68,7 +68,7 @@ def read_timestamps(path: Path) -> np.ndarray:
         column = len(sheet.rows[0]) - 1
     stamps = sheet.numbers(column)
     if (numbering := sheet.find("frames?(number|no|index|id)?|index")) is not None:
-        rows = np.argsort(sheet.numbers(numbering), kind="stable")
+        rows = np.argsort(sheet.numbers(numbering, whole=True), kind="stable")
     else:
         rows = np.arange(len(stamps))
     steps = np.diff(stamps[rows], prepend=-np.inf)

@@ -18,7 +18,7 @@ def is_annotation(row: list[str]) -> bool:
 
 def read_elan_text(path: Path) -> ElanFile:
     sheet = read_sheet(path)
-    first = next((index for index, row in enumerate(sheet.rows) if is_annotation(row)), len(sheet.rows))
+    first = next((index for index, row in enumerate(sheet.rows) if any(map(as_seconds, row[1:]))), len(sheet.rows))
     sheet = Sheet(path, [], sheet.rows[first:], sheet.lines[first:])
     for index, row in enumerate(sheet.rows):
         if not is_annotation(row):

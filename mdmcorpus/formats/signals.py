@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mdmcorpus.errors import MdmError, reading
-from mdmcorpus.formats.table import NOTHING, Sheet, as_seconds, is_number, plain, read_sheet
+from mdmcorpus.formats.table import NOTHING, as_seconds, is_number, plain, read_sheet
 
 DEWESOFT = (".d7d", ".dxd")
 TIME_COLUMN = r"(t|time|timestamps?|zeit)(in)?(s|sec|seconds|ms|us|μs|ns)?"
@@ -47,11 +47,7 @@ def _table(path: Path) -> Iterator[Signal | str]:
     if clock is None or not sheet.rows:
         raise MdmError(f"{path}: has no time column with rows below it. Name one 'time', in seconds.")
     names = [re.fullmatch(r"(.*?)\s*(?:[\[(]([^\[(]*)[\])])?", name, re.DOTALL).groups() for name in sheet.header]  # type: ignore[union-attr]
-    if not any(is_number(cell) or ":" in cell for cell in sheet.rows[0]):
-        names = [
-            (name, unit or below.strip("[]()")) for (name, unit), below in zip(names, sheet.rows[0] + [""] * len(names))
-        ]
-        sheet = Sheet(path, sheet.header, sheet.rows[1:], sheet.lines[1:])
+    names = [(name, unit or below) for (name, unit), below in zip(names, sheet.units + ("",) * len(names))]
     if ":" in sheet.texts(clock)[0]:
         times = np.array([as_seconds(text) for text in sheet.texts(clock)], dtype=float)
     else:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -17,6 +18,9 @@ MAX_BYTES = 512 * 2**20
 PEEK_BYTES = 2**15
 SEPARATORS = ("\t", ";", "|", ",", " ")
 NOTHING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$).*|```\w*", re.DOTALL)  # not a spreadsheet's error, such as #DIV/0!
 THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?") for mark, point in (",.", ".,")}
 
 
@@ -33,6 +37,7 @@ class Sheet:
     header: list[str]
     rows: list[list[str]]
     lines: list[int]
+    units: tuple[str, ...] = ()  # a row of words right below the header
 
     def find(self, pattern: str) -> int | None:
         """The column whose `plain` name matches a regular expression."""
@@ -45,17 +50,22 @@ class Sheet:
     def texts(self, column: int) -> list[str]:
         return [row[column] if column < len(row) else "" for row in self.rows]
 
-    def numbers(self, column: int) -> np.ndarray:
-        """A column as floats, NaN where a cell is empty. The whole column decides what a comma means."""
-        cells = [re.sub(r"[\s'\u2019]", "", cell).replace("\u2212", "-") for cell in self.texts(column)]
+    def numbers(self, column: int, whole: bool = False) -> np.ndarray:
+        """A column as floats, NaN where a cell is empty. The whole column decides what a comma means, unless its
+        numbers are known to be `whole`."""
+        texts = self.texts(column)
+        if all(map(str.isdecimal, texts)):
+            return np.array(list(map(float, texts)))
+        cells = [_tidied(text) for text in texts]
+        if whole:
+            cells = [re.sub(r"[.,]", "", cell) if GROUPED.fullmatch(cell) else cell for cell in cells]
         thousands = self._thousands_mark(cells)
         values = np.full(len(cells), np.nan)
         for row, cell in enumerate(cells):
             if cell.casefold() not in NOTHING:
-                try:
-                    values[row] = float(cell.replace(thousands, "").replace(",", "."))
-                except ValueError:
-                    raise self.fault(row, f"{self.rows[row][column]!r} is not a number") from None
+                if not NUMBER.fullmatch(cell := cell.replace(thousands, "").replace(",", ".")):
+                    raise self.fault(row, f"{texts[row]!r} is not a number")
+                values[row] = float(cell)
         return values
 
     def fault(self, row: int, cause: str, remedy: str = "Correct that line.") -> MdmError:
@@ -100,8 +110,12 @@ def read_sheet(path: Path, header: str | None = None, peek: bool = False) -> She
             names, lines = rows[line], [other for other in rows if other > line]
         elif names and any(map(is_number, rows[line])):
             break
-    lines = [line for line in lines if rows[line] != names and not rows[line][0].startswith("#")]
-    return Sheet(path, names, [rows[line] for line in lines], lines)
+    lines = [line for line in lines if rows[line] != names and not COMMENT.fullmatch(rows[line][0])]
+    if lines and plain(rows[lines[-1]][0]) in ("total", "sum"):
+        lines.pop()
+    has_units = names and lines and not any(re.match(r"[-+(]?\d", cell) for cell in rows[lines[0]])
+    units = tuple(cell.strip("[]()") for cell in rows[lines.pop(0)]) if has_units else ()
+    return Sheet(path, names, [rows[line] for line in lines], lines, units)
 
 
 def read_columns(path: Path, patterns: Mapping[str, str]) -> tuple[Sheet, dict[str, int]]:
@@ -113,8 +127,14 @@ def read_columns(path: Path, patterns: Mapping[str, str]) -> tuple[Sheet, dict[s
     return sheet, found
 
 
+def _tidied(cell: str) -> str:
+    """Without spaces, and with a minus sign in front however it was written."""
+    cell = re.sub(r"[\s'\u2019]", "", unicodedata.normalize("NFKC", cell)).replace("\u2212", "-")
+    return re.sub(r"^\((.+)\)$|^([^-]+)-$", r"-\1\2", cell)
+
+
 def is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[+\-\u2212]?[.,]?\d[\d.,\s']*([eE][+-]?\d+)?", cell))
+    return bool(re.fullmatch(r"[+-]?[.,]?\d[\d.,]*([eE][+-]?\d+)?", _tidied(cell)))
 
 
 def _rows(text: str, separator: str) -> Iterable[tuple[int, list[str]]]:
@@ -136,6 +156,6 @@ def _fit(text: str, separator: str) -> float:
 
 def as_seconds(text: str) -> float | None:
     """A time typed as `62.5`, `62,5`, `1:02.5` or `00:01:02.500`; None if it is none of these."""
-    if not re.fullmatch(r"(\d+:){0,2}\d+([.,]\d*)?", text):
+    if not re.fullmatch(r"(\d+:){0,2}\d+([.,]\d*)?([eE][+-]?\d\d?)?", text := _tidied(text)):
         return None
     return sum(float(part) * 60**power for power, part in enumerate(reversed(text.replace(",", ".").split(":"))))

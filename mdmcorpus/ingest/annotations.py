@@ -55,7 +55,7 @@ def ingest_road_pixels(layout: Layout, out: Output) -> None:
     tables = []
     for file in layout.of("pixels"):
         sheet, columns = read_columns(layout.root / file.path, {"frame": "frame", "u": "[ux](px)?", "v": "[vy](px)?"})
-        rows = {name: sheet.numbers(column) for name, column in columns.items()}
+        rows = {name: sheet.numbers(column, whole=name == "frame") for name, column in columns.items()}
         if (bad := ~(np.min(list(rows.values()), axis=0) >= 0) | (rows["frame"] % 1 != 0)).any():
             raise sheet.fault(int(bad.argmax()), "a whole frame number, u and v are all needed, and none below 0")
         if (distance := sheet.find("distancem?")) is not None:

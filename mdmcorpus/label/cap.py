@@ -85,7 +85,8 @@ class Chunk:
                     kept[number] = image.copy()
                 yield image
 
-        pictures, poses, samples = images(), [], []
+        pictures, poses = images(), []
+        samples: list[dict[str, Any]] = []
         # Where keyframes are rare, a clip is long: its edges are not all held at once.
         for rows in np.array_split(np.arange(len(self.clip.frames)), -(-len(self.clip.frames) // (3 * CHUNK))):
             frames, times = self.clip.frames[rows], self.clip.times[rows]

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -37,10 +39,10 @@ def write_models(path: Path, models: Mapping[str, GazeModel], about: Mapping[str
 
 
 def _header(path: Path) -> dict[str, Any]:
-    with np.lib.npyio.NpzFile(path) as archive:
-        if sum(entry.file_size for entry in archive.zip.infolist()) > MAX_BYTES:
+    with ZipFile(path) as archive:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
             raise ValueError("it unpacks to more than the limit of 4 GB")
-        header = json.loads(str(archive["header"]))
+        header = json.loads(str(np.load(archive.open("header.npy"))))
     if header["kind"] != KIND:
         raise ValueError("it is not a model file")
     if header["format"] != FORMAT:
@@ -54,9 +56,11 @@ def read_models(path: Path) -> tuple[dict[str, GazeModel], dict[str, Any]]:
         with np.load(path) as archive:
             for name, own in header["models"].items():
                 models[name] = CLASSES[own["class"]](**own["parameters"])
-                for key in (key for key in archive if key.startswith(f"{name}.") and key.endswith("_")):
+                for key in (
+                    key for key in archive if key.startswith(f"{name}.") and re.fullmatch(r"\w+\.[a-z]\w*_", key)
+                ):
                     value = archive[key]
-                    vars(models[name])[key.split(".")[1]] = value.astype(object) if value.dtype.kind == "U" else value
+                    setattr(models[name], key.split(".")[1], value.astype(object) if value.dtype.kind == "U" else value)
         return models, header["about"]
 
 

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
-from scipy.stats import chi
+from scipy.stats import chi, t
 
 from mdmcorpus.models.base import BLOCK, Data, GazeModel, similarity, subsample, with_ones
 from mdmcorpus.models.exact_gp import best_hyperparameters
 
 MOST_FOLDS = 16
 ROUNDS = 5
-TAILS = 5  # degrees of freedom of Student's t, under which an outlier pulls ever less
-PRECISIONS = np.geomspace(1e-7, 10, 17)  # of the prior, against the data's; the best for held-out drivers is used
+PILOT = 500  # rows of the exact process that gives the length scales
+TAILS = 8  # degrees of freedom of Student's t, under which an outlier pulls ever less
+OWN_OFFSET = 0.97  # the share of a driver's mean error that is put down to that driver
+PRECISIONS = np.geomspace(1e-6, 1, 10)  # of the prior, against the data's; the best for held-out drivers is used
 LINEAR_PRECISION = 1e-7
 LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.999]])
 FARTHEST = 6  # standard deviations of an input beyond which linear trends are not followed
@@ -60,10 +62,12 @@ class Folds:
             terms = np.column_stack([features, targets[rows]])
             terms *= np.sqrt(weights[rows, None])
             sums[fold] += terms.T @ terms
-        whole, lowest = sums.sum(0), np.inf
+        # An offset that a fold's rows share is integrated out, or the seat's position would be blamed for it.
+        own = sums - OWN_OFFSET * sums[:, 0, :, None] * sums[:, 0, None, :] / sums[:, :1, :1].clip(1e-300)
+        whole, lowest = own.sum(0), np.inf
         for share in PRECISIONS:
             prior = np.diag(np.where(np.arange(size) < linear, LINEAR_PRECISION, share) * weights.sum())
-            others = whole - sums
+            others = whole - own
             solved = np.linalg.solve(others[:, :-1, :-1] + prior, others[:, :-1, -1:])[..., 0]
             misses = np.column_stack([solved, -np.ones(len(sums))])
             if (loss := np.einsum("fi,fi->", misses, (sums @ misses[..., None])[..., 0])) < lowest:
@@ -123,7 +127,7 @@ class GazeGP(GazeModel):
         inputs, basis = X[some].clip(-FARTHEST, FARTHEST), with_ones(X[some].clip(-FARTHEST, FARTHEST))
         left = y[some] - basis @ np.linalg.lstsq(basis, y[some])[0]
         left = left.clip(*np.percentile(left, [5, 95]))
-        lengths = best_hyperparameters(inputs[:400], left[:400], basis[:400], ard=True, shortest=1)[2:]
+        lengths = best_hyperparameters(inputs[:PILOT], left[:PILOT], basis[:PILOT], ard=True, shortest=1)[2:]
         lengths = lengths.clip(None, 6)  # an input that the mean ignores may still tell on the noise
         distinct = np.unique(inputs / lengths, axis=0)
         if len(distinct) > self.n_inducing:
@@ -144,8 +148,8 @@ class GazeGP(GazeModel):
             mean = folds.regression(y, counts * trust * np.exp(-2 * log_sd))
             errors = np.hypot(y - mean.held_out, floor) * np.copysign(1, y - mean.held_out)
             squares = (errors / np.exp(log_sd)) ** 2
-            log_sd += np.log(np.median(squares) / 0.53) / 2  # the median of t², so that the level needs no steps
-            squares *= 0.53 / np.median(squares)
+            level = np.median(squares) / t.ppf(0.75, TAILS) ** 2  # set at once, since scoring takes small steps
+            log_sd, squares = log_sd + np.log(level) / 2, squares / level
             score = (TAILS + 1) * squares / (TAILS + squares) - 1
             noise = folds.regression(log_sd + score * (TAILS + 3) / (2 * TAILS), counts)
             log_sd = noise.held_out

@@ -78,17 +78,20 @@ def exact(work: Path) -> Iterator[dict[str, Any]]:
         }
 
 
-def _smallest_area(rows: pd.DataFrame) -> float:
-    """The mean area of the true density's level set that holds 95% of these frames' gaze."""
+def _smallest_areas(rows: pd.DataFrame) -> np.ndarray:
+    """The mean areas of the true distribution's regions that hold 95% of these frames' gaze: at every head pose, and
+    only over all of them, which lets a region give up on the noisiest poses."""
     mean, covariance = true_distribution(rows)
     errors, size = (rows[TARGETS].to_numpy() - mean)[..., None], np.linalg.det(covariance)
-    level = np.quantile((errors.mT @ np.linalg.solve(covariance, errors)).ravel() + np.log(size), 0.95)
-    ellipse = np.pi * np.sqrt(size) * (level - np.log(size)).clip(0) * np.cos(np.radians(mean[:, 1]))
-    return float(np.mean(ellipse) * np.radians(1) ** 2 / (4 * np.pi))
+    squares, areas = (errors.mT @ np.linalg.solve(covariance, errors)).ravel(), []
+    for cost in (0, np.log(size)):
+        reach = np.clip(np.quantile(squares + cost, 0.95) - cost, 0, None)
+        areas.append(np.mean(np.pi * np.sqrt(size) * reach * np.cos(np.radians(mean[:, 1]))))
+    return np.array(areas) * np.radians(1) ** 2 / (4 * np.pi)
 
 
 def default(work: Path) -> Iterator[dict[str, Any]]:
-    """`GazeGP`'s speed, and its regions against the smallest possible."""
+    """`GazeGP`'s speed."""
     work.mkdir(parents=True, exist_ok=True)
     (rows := gaze_labels(59, 850, seed=4)).to_parquet(work / "million.parquet")
     cost = mdm(work, "gaze", "train", "--table", work / "million.parquet", "--together", "--out", work / "million.npz")
@@ -104,21 +107,23 @@ def default(work: Path) -> Iterator[dict[str, Any]]:
     ours, theirs = (timed(lambda own=own: own.predict(X[:1], return_std=True), 200) for own in (model, peer))
     yield {"figure": "one prediction of two angles, ms", "value": 1e3 * ours}
     yield {"figure": "scikit-learn's of one angle on 2,000 points / that", "value": theirs / ours}
+
+
+def regions(work: Path) -> Iterator[dict[str, Any]]:
+    """Trained on 16 simulated drivers, parked and driving apart, and tested on 400 others."""
     for seed in (5, 6, 7):
         known, new = gaze_labels(16, seed=seed), gaze_labels(400, 20, seed=100 + seed).iloc[::4]
-        areas, held = dict.fromkeys((GazeGP, LinearGaze), 0.0), 0.0
-        for driving in (False, True):
-            own, test = known[known["driving"] == driving], new[new["driving"] == driving]
-            for kind in areas:
+        for kind in (GazeGP, LinearGaze):
+            figures = []
+            for driving in (False, True):
+                own, test = known[known["driving"] == driving], new[new["driving"] == driving]
                 model = kind().fit(own[INPUTS], own[TARGETS], own["driver"], glances=own["glance"])
                 mean, sd = model.predict(test[INPUTS], return_std=True)
                 apart = distances(test[TARGETS].to_numpy(), mean, sd)
-                areas[kind] += sphere_share(mean, sd, np.quantile(apart, 0.95)).mean() / _smallest_area(test) / 2
-                held += (kind is GazeGP) * 50 * np.mean(apart < model.radius(0.95))
-        figure = (
-            f"16 drivers, seed {seed}: area holding 95% / the smallest (linear regression's); held by the stated 95%"
-        )
-        yield {"figure": figure, "value": f"{areas[GazeGP]:.3f} ({areas[LinearGaze]:.2f}); {held:.1f}%"}
+                area = sphere_share(mean, sd, np.quantile(apart, 0.95)).mean()
+                figures.append([*area / _smallest_areas(test), 100 * np.mean(apart < model.radius(0.95))])
+            names = ("area / smallest at every pose", "/ smallest over all poses", "held by the stated 95%")
+            yield {"seed": seed, "model": kind.__name__} | dict(zip(names, np.mean(figures, axis=0)))
 
 
 def comparison(work: Path) -> Iterator[dict[str, Any]]:
