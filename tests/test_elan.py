@@ -55,6 +55,12 @@ def test_times_go_through_the_linked_file_and_its_origin(raw, media, start):
     np.testing.assert_allclose(spans(ingested())["x"], (start, start + 0.2))
 
 
+def test_optional_attributes_may_be_missing_and_ids_need_no_digits(raw):
+    text = NESTED.replace(' xsi:noNamespaceSchemaLocation="x"', "").replace('"ts1"', '"first"').replace('"a1"', '"top"')
+    (raw / "a.eaf").write_text(text.replace("<HEADER/>", "<LICENSE>free</LICENSE><HEADER><PROPERTY/></HEADER>"))
+    assert spans(ingested())["w1"] == (1, 2)
+
+
 def test_several_annotators_files_are_all_kept(raw):
     for name in ("first", "second"):
         write_eaf(raw / f"{name}.eaf", [("tier", 1, 2, "same")], None)

@@ -159,3 +159,16 @@ def test_the_board_s_pixel_is_where_the_road_camera_shows_it(labelled):
     script = Script(Car(), Drive())
     wanted = Car().lenses["road"].project(script.cabin_from_camera("road", 0).inv().apply(script.board(row.t)))
     np.testing.assert_allclose([row.road_u, row.road_v], wanted, atol=0.5)
+
+
+@pytest.mark.parametrize(
+    ("devices", "tables"),
+    [(["dewetron"], []), (["road"], ["cameras"]), (["back"], ["cap_pose", "cameras", "head_pose"])],
+)
+def test_a_session_with_only_some_devices_gets_what_they_allow(lab, devices, tables):
+    for device in devices:
+        shutil.copytree(f"raw/demo/{device}", f"s/{device}")
+    assert "skipped" in mdm("run", "s")
+    assert [
+        name for name in ("cap_pose", "cameras", "head_pose", "gaze") if len(open_corpus()["s"].table(name))
+    ] == tables

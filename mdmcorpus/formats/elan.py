@@ -5,17 +5,19 @@ from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pympi
-from defusedxml.ElementTree import iterparse
+from defusedxml.ElementTree import parse
 
 from mdmcorpus.errors import MdmError, reading
 
 MAX_BYTES = 100 * 2**20
 MAX_NESTING = 100
+IDS = {"TIME_SLOT_ID", "TIME_SLOT_REF1", "TIME_SLOT_REF2", "ANNOTATION_ID", "ANNOTATION_REF", "PREVIOUS_ANNOTATION"}
 
 Span = tuple[float, float]
 
@@ -48,9 +50,7 @@ def read_eaf(path: Path) -> ElanFile:
     with reading(path, "an ELAN file", "Open it in ELAN and save it again."):
         if path.stat().st_size > MAX_BYTES:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for an ELAN file. Split it.")
-        for _, element in iterparse(path):  # refuses entity definitions, which pympi would expand
-            element.clear()
-        eaf = pympi.Elan.Eaf(str(path), suppress_version_warning=True)
+        eaf = _parsed(path)
         spans = _aligned_spans(eaf)
         _add_referring_spans(eaf, spans)
         annotations = []
@@ -61,6 +61,24 @@ def read_eaf(path: Path) -> ElanFile:
                 start, end = spans.get(key, (np.nan, np.nan))
                 annotations.append(Annotation(tier, start / 1000, end / 1000, value, *about))
         return ElanFile(annotations, [_media(descriptor) for descriptor in eaf.media_descriptors])
+
+
+def _parsed(path: Path) -> Any:
+    """pympi expands entities, and fails on valid files that lack optional attributes: it gets a checked, plain copy."""
+    tree = parse(path)
+    root = tree.getroot()
+    if root.tag != "ANNOTATION_DOCUMENT":
+        raise ValueError("it is another kind of XML")
+    root.set("{http://www.w3.org/2001/XMLSchema-instance}noNamespaceSchemaLocation", "")
+    root[:] = [part for part in root if part.tag in ("HEADER", "TIME_ORDER", "TIER")]
+    for header in root.iter("HEADER"):
+        header[:] = header.findall("MEDIA_DESCRIPTOR")
+    for element in root.iter():
+        for name in IDS & element.attrib.keys():
+            element.attrib[name] += "_0"  # pympi needs a digit in every id
+    with TemporaryDirectory() as folder:
+        tree.write(copy := Path(folder, "plain.eaf"), encoding="utf-8")
+        return pympi.Elan.Eaf(str(copy), suppress_version_warning=True)
 
 
 def _media(descriptor: dict[str, str]) -> Media:

@@ -114,6 +114,7 @@ class Runner:
             for number, rig in reversed(self.corpus.versions("rig").items()):
                 if rig.fact("rig", "source") == source:
                     self.say(f"{folder}: is rig {number}, and is up to date")
+                    self._problems(None, rig.record("rig"))
                     return number
             from mdmcorpus.calibrate.step import calibrate
 
@@ -197,8 +198,8 @@ class Runner:
             self.say("\n  ".join([title, *record.notes]))
         self._problems(session, record)
 
-    def _problems(self, session: Session | None, record: Record) -> None:
-        for problem in record.problems:
+    def _problems(self, session: Session | None, record: Record | None) -> None:
+        for problem in record.problems if record else ():
             self._fail(f"{session.name}: {problem}" if session else problem)
 
     def _fail(self, message: str) -> None:
