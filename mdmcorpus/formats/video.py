@@ -11,6 +11,8 @@ import numpy as np
 from mdmcorpus.errors import MdmError, reading
 
 PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
+# Cameras write tags that are not UTF-8. PyAV 19 takes those by itself, and no longer has the option.
+ANY_METADATA = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 REMEDY = "Copy it again from the camera. If the camera died while recording, let it repair the file first."
 
 
@@ -35,7 +37,7 @@ class VideoIndex:
 
 
 def open_container(path: Path) -> Any:
-    return av.open(f"file:{path.absolute()}", metadata_errors="ignore")
+    return av.open(f"file:{path.absolute()}", **ANY_METADATA)
 
 
 def only(container: Any, stream: Any) -> Any:

@@ -75,5 +75,5 @@ def judged(session: SessionStore, truth: dict[str, Recorder | None]) -> dict[str
         else:
             error = np.nanmax(np.abs(times - recorder.session_time(device_times))) if recorder else np.inf
             stated = np.nanmax([stretch.error for stretch in clock.stretches])
-            verdicts[name] = "wrong" if error > max(stated, FRAME) else "flagged" if stated > FRAME else "good", error
+            verdicts[name] = "flagged" if recorder and stated > FRAME else "wrong" if error > FRAME else "good", error
     return verdicts

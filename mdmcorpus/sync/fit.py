@@ -9,6 +9,7 @@ from mdmcorpus.store.clocks import Stretch
 DRIFT_SD = 75e-6  # consumer recorders drift by up to twice this
 PATH_SPREAD = 0.0025  # sounds from different places reach two microphones with lags that differ by twice this
 BLUR = 0.6  # seconds; a match says that the lag held at some moment this near its time
+LONGEST_UNHEARD = 60  # seconds beyond the outermost match; further on, a clock may have stepped unnoticed
 FRAME = 1 / 60  # a time that may be further off than this is not good
 
 
@@ -52,12 +53,15 @@ class LagFit:
             if abs(self.residuals[side]) < FRAME and (not large.any() or beyond < 2 * BLUR):
                 bounds[side, side] = limit
         stretches, position = [], like.start
+        small_step = np.abs(np.diff(self.levels))[~large].max(initial=0)
         for segment, (start, stop) in enumerate(bounds.clip(like.start, end)):
             if start < stop:
                 own = self.inliers & (self.segments == segment)
                 reach = np.abs(np.array([start, stop]) - np.median(self.times[own])).max()
                 scatter = max(self.noise, np.median(np.abs(self.residuals[own])), PATH_SPREAD / 3)
-                error = like.error + 2 * self.drift_sd * reach + 2 * scatter
+                unheard = max(self.times[own][0] - start, stop - self.times[own][-1])
+                error = like.error + 2 * self.drift_sd * reach + 2 * scatter + small_step
+                error += 4 * DRIFT_SD * unheard * (unheard > LONGEST_UNHEARD)
                 stretches += [Stretch(like.device, position)] * int(position < start)
                 stretches.append(
                     like._replace(start=start, offset=self.levels[segment], rate=1 + self.drift, error=error)
