@@ -57,7 +57,7 @@ def numbered_video(
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", **more) as container:
         stream = container.add_stream(codec, 30, options={"g": "12", "bf": "0"} | (options or {}))
-        stream.width, stream.height, stream.pix_fmt = 128, 64, pix_fmt
+        stream.codec_context.width, stream.codec_context.height, stream.codec_context.pix_fmt = 128, 64, pix_fmt
         if rotation:
             stream.set_display_rotation(rotation)
         for index in range(count):

@@ -86,7 +86,7 @@ def write_overlay(projection: Projection, start: float, end: float, path: Path) 
         container.metadata["comment"] = MARK
         rate = Fraction(1 / road.stream.period).limit_denominator(1001)
         video: Any = container.add_stream("libx264", rate, options={"preset": "veryfast"})
-        video.width, video.height = (side // 2 * 2 for side in road.lens.size)
+        video.codec_context.width, video.codec_context.height = (side // 2 * 2 for side in road.lens.size)
         decoded = (frame for clip in road.stream.clips(frames) for frame in clip.decode(threads=0))
         for number, (t, frame) in enumerate(progress(zip(times[frames], decoded), "Drawing", len(frames))):
             if frame is not None:

@@ -41,7 +41,7 @@ def probe_sound(path: Path) -> SoundInfo | None:
                 return None
             stream = container.streams.audio[0]
             seconds = stream.duration * stream.time_base if stream.duration else container.duration / av.time_base
-            return SoundInfo(stream.rate, stream.channels, float(seconds))
+            return SoundInfo(stream.codec_context.rate, stream.codec_context.channels, float(seconds))
 
 
 def sound_blocks(path: Path, first: int = 0) -> Iterator[np.ndarray]:
@@ -70,7 +70,7 @@ def _track_blocks(container: Any, first: int) -> Iterator[np.ndarray]:
     picture = container.streams.video[0]
     zero = float((picture.start_time or 0) * picture.time_base)
     stream = video.only(container, container.streams.audio[0])
-    rate, tick = stream.rate, float(stream.time_base)
+    rate, tick = stream.codec_context.rate, float(stream.time_base)
     if first > rate:
         container.seek(int((zero + first / rate - 0.5) / tick), stream=stream)
     to_float = av.AudioResampler(format="fltp")

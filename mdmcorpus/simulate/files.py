@@ -39,7 +39,8 @@ def write_video(
         audio: Any = None if sound is None else container.add_stream("aac", SOUND_RATE, layout="mono")
         for number, grey in enumerate(frames):
             if not number:
-                video.height, video.width, video.pix_fmt = *grey.shape, "yuvj420p"
+                coder = video.codec_context
+                coder.height, coder.width, coder.pix_fmt = *grey.shape, "yuvj420p"
             frame = av.VideoFrame.from_ndarray(np.vstack([grey, np.full_like(grey[::2], 128)]), "yuvj420p")
             frame.pts, frame.time_base = number, 1 / rate
             container.mux(video.encode(frame))

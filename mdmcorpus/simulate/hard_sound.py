@@ -41,7 +41,9 @@ def write_hard_session(folder: Path, seed: int, seconds: float = 60, plain: bool
         own = name != "a"
         offset = own * (rng.uniform(0.15, 0.6) * seconds if sometimes(0.2) else rng.uniform(-4, 1.5))
         length = seconds - offset
-        drops = sorted((rng.uniform(0.2, 0.8) * length, rng.choice([0.01, 0.021, 0.06, 0.25, 1.5])) for _ in range(2))
+        drops = sorted(
+            (rng.uniform(0.2, 0.8) * length, float(rng.choice([0.01, 0.021, 0.06, 0.25, 1.5]))) for _ in range(2)
+        )
         recorder = Recorder(
             place=rng.uniform((-1, -0.3, 0), (-0.3, 0.3, 0.4)),
             offset=offset,

@@ -53,9 +53,9 @@ class Pair:
 
     def suggestions(self) -> Iterator[tuple[int, float]]:
         """Windows and lags worth checking."""
-        for own, other in product(self.track.claps, self.other.claps):
-            time = own.time - self.track.start
-            yield round(time * RATE) - WINDOW // 2, other.time - self.other.start - time
+        for clap, partner in product(self.track.claps, self.other.claps):
+            time = clap.time - self.track.start
+            yield round(time * RATE) - WINDOW // 2, partner.time - self.other.start - time
         own, other = (np.sqrt(track.onsets) - np.sqrt(track.onsets).mean() for track in (self.track, self.other))
         size = fft.next_fast_len(len(other) + BLOCK, real=True)
         spectrum = fft.rfft(other, size)
