@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, Rotation, angles_of, degrees_between, from_angles, kabsch, usual_rotation
 from mdmcorpus.geometry.squares import body_pose, corners_of, moved, square_poses
+from mdmcorpus.geometry.surface import Surface
 from mdmcorpus.store.clocks import Clock, Stretch
 from mdmcorpus.sync.fit import fit_lags
 
@@ -86,3 +87,11 @@ def test_a_clock_fit_survives_two_talkers_outliers_and_a_drop(rng, seconds):
     errors = Clock(fit_lags(times, lags).stretches(Stretch("d", 0, error=0), seconds)).to_session(times) - times - true
     assert np.isfinite(errors).mean() > 0.8
     assert np.nanmax(np.abs(errors)) < 0.002
+
+
+def test_what_passes_before_a_hole_in_a_face_does_not_fill_it():
+    face = np.column_stack([np.zeros(60_000), np.random.default_rng(0).uniform(-0.03, 0.03, (60_000, 2))])
+    hand = face[:6000] + (0.07, 0, 0)
+    surface = Surface.fused(np.vstack([face[face[:, 1] < 0], hand]))
+    assert np.nanmax(surface.height[:59]) == 0
+    assert np.isnan(surface.height[62:]).all()

@@ -123,6 +123,9 @@ def test_a_real_gyroflow_profile(shared):
 def test_dewetron_files(real):
     assert len(re.search(r"unreadable: (.*?)\. ", real("dewetron/*.d7d"))[1].split(", ")) == 12
     assert {"GPSvel", "Math 0", "Velocity"} <= set(pd.read_parquet("export/can")["signal"])
+
+
+def test_an_oxygen_file_is_refused_with_the_export_to_make(real):
     assert "In OXYGEN, export" in real("dewetron/*.dmd", command=refused)
 
 

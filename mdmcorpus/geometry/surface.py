@@ -58,9 +58,18 @@ class Surface:
     height: np.ndarray
 
     @classmethod
-    def fused(cls, points: np.ndarray, least: int = 3) -> "Surface":
-        """The median of the points in each cell, so that hands and flying pixels do not count."""
-        return cls(cell_medians(points, points[:, 0], least))
+    def fused(cls, points: np.ndarray) -> "Surface":
+        """The median of the points in each cell, so that hands and flying pixels do not count. A cell with far fewer
+        points than most is left out: what passed by may be all that it holds."""
+        cells = np.rint(points[:, 1:] / CELL).astype(np.int32) + HALF
+        inside = ((cells >= 0) & (cells < len(AXIS))).all(axis=1)
+        cells, heights = cells[inside, 0] * len(AXIS) + cells[inside, 1], points[inside, 0]
+        counts = np.bincount(cells, minlength=len(AXIS) ** 2)
+        ordered = np.append(heights[np.argsort(cells + heights.astype(float) / 10)], np.nan)  # by cell, then height
+        starts = counts.cumsum() - counts
+        medians = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
+        enough = counts > 0.3 * (counts @ counts) / max(counts.sum(), 1)
+        return cls(np.where(enough, medians, np.nan).reshape(len(AXIS), -1))
 
     def cropped(self, keep: np.ndarray) -> "Surface":
         return Surface(np.where(keep, self.height, np.nan))
@@ -68,7 +77,7 @@ class Surface:
     def moved(self, new_from_old: Pose, stretch: np.ndarray | float = 1) -> "Surface":
         points = new_from_old.apply(self.points() * stretch)
         height = griddata(points[:, 1:], points[:, 0], tuple(np.meshgrid(AXIS, AXIS, indexing="ij")))
-        covered = ndimage.binary_closing(np.isfinite(Surface.fused(points, least=1).height))
+        covered = ndimage.binary_closing(np.isfinite(Surface.fused(points).height))
         return Surface(np.where(covered, height, np.nan))
 
     def points(self) -> np.ndarray:
@@ -102,21 +111,6 @@ def _small_motion(step: np.ndarray) -> np.ndarray:
     matrix = np.eye(4)
     matrix[:3, :3], matrix[:3, 3] = cv2.Rodrigues(step[:3])[0], step[3:]
     return matrix
-
-
-def cell_medians(points: np.ndarray, values: np.ndarray, least: int = 1) -> np.ndarray:
-    """The median value of the points over each cell of the grid; NaN where there are fewer than `least`."""
-    cells = np.rint(points[:, 1:] / CELL).astype(np.int32) + HALF
-    inside = ((cells >= 0) & (cells < len(AXIS))).all(axis=1) & np.isfinite(values)
-    cells, values = cells[inside, 0] * len(AXIS) + cells[inside, 1], values[inside]
-    counts = np.bincount(cells, minlength=len(AXIS) ** 2)
-    ordered = np.append(
-        values[np.argsort(cells + 0.9 * (values - values.min(initial=0)) / (np.ptp(np.append(values, 0)) + 1e-9))],
-        np.nan,
-    )
-    starts = counts.cumsum() - counts
-    medians = (ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2
-    return np.where(counts >= least, medians, np.nan).reshape(len(AXIS), -1)
 
 
 def smoothed(grid: np.ndarray, sigma: float) -> np.ndarray:

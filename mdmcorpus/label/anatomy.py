@@ -45,6 +45,14 @@ def upright_from_surface(surface: Surface) -> Pose:
     return Pose.from_components([0, -normal @ reflection[:3, 3] / 2, 0], Rotation.align_vectors([0, 1, 0], normal)[0])
 
 
+def is_frontal_face(surface: Surface) -> bool:
+    """Whether a surface is symmetric about a plane near y = 0, as a face is if its nose was rightly found."""
+    if np.isfinite(surface.height).sum() < 500:
+        return False
+    upright = upright_from_surface(surface)
+    return bool(np.degrees(upright.rotation.magnitude()) < 20 and abs(upright.translation[1]) < 0.015)
+
+
 def eye_point(surface: Surface) -> tuple[np.ndarray, float]:
     """The point between the fronts of the eyes, and its expected error. The eyes lie in the hollow between brow
     and cheek. Where dark glasses hide that, an average face's distance from the nose stands in."""

@@ -15,7 +15,7 @@ from mdmcorpus.geometry.pose import Pose, as_step, degrees_between, from_step, s
 from mdmcorpus.geometry.surface import Surface
 from mdmcorpus.geometry.trajectory import Trajectory
 from mdmcorpus.label import depth_clock
-from mdmcorpus.label.anatomy import EYES_FROM_NOSE, eye_point, face_only, nose_tip
+from mdmcorpus.label.anatomy import EYES_FROM_NOSE, eye_point, face_only, is_frontal_face, nose_tip
 from mdmcorpus.label.slips import FEWEST_FRAMES, slip_rows, steady_runs
 from mdmcorpus.progress import progress
 from mdmcorpus.store.clocks import Stretch
@@ -134,11 +134,13 @@ class FaceFit:
         frames = frames[self._frontal(frames)] if len(frames) else frames
         for part in (4, 2, 6, 0, 7):
             some = frames[len(frames) * part // 8 :][:50]
-            if len(some) >= FEWEST_FRAMES and (nose := nose_tip(self._fused(some))) is not None:
-                self._first = self._first * Pose.from_translation(nose + EYES_FROM_NOSE)
-                self.spans = [self.spans[0]._replace(cap_from_face=self._first)]
-                self._fuse(some)
-                return
+            if len(some) >= FEWEST_FRAMES and (nose := nose_tip(head := self._fused(some))) is not None:
+                old_from_new = Pose.from_translation(nose + EYES_FROM_NOSE)
+                self.surface = face_only(head.moved(old_from_new.inv()))
+                if is_frontal_face(self.surface):
+                    self._first = self._first * old_from_new
+                    self.spans = [self.spans[0]._replace(cap_from_face=self._first)]
+                    return
         raise NoFace
 
     def _measure(self, frames: np.ndarray) -> Measured:

@@ -32,9 +32,7 @@ def label_head(session: SessionStore, out: Output, pool: Executor) -> None:
     rows, cabin_from_cap = cap_in_cabin(session)
     camera = session.rig.settings.cap.camera
     if session.file("face"):
-        reference, face = (
-            Surface.fused(session.table(name).to_numpy(), least=1) for name in ("reference_face", "face")
-        )
+        reference, face = (Surface.fused(session.table(name).to_numpy()) for name in ("reference_face", "face"))
         head_from_face, zero_sd = reference_from_face(reference, face)
         cap_from_face, known, seats = Spans.of(session, "cap_fits", camera).at(rows["device_t"].to_numpy())
         cap_from_head = cap_from_face * Pose.from_rotation(head_from_face.inv())

@@ -125,8 +125,11 @@ class GazeGP(GazeModel):
         """Length scales from an exact process on a subsample, and inducing points where the data is."""
         some = subsample(len(y), 5000, self.random_state)
         inputs, basis = X[some].clip(-FARTHEST, FARTHEST), with_ones(X[some].clip(-FARTHEST, FARTHEST))
-        left = y[some] - basis @ np.linalg.lstsq(basis, y[some])[0]
-        left = left.clip(*np.percentile(left, [5, 95]))
+        tamed = y[some]
+        for _ in range(4):  # outliers are drawn in, so that they bend neither the line nor the length scales
+            line = basis @ np.linalg.lstsq(basis, tamed)[0]
+            left = (y[some] - line).clip(*np.percentile(y[some] - line, [5, 95]))
+            tamed = line + left
         lengths = best_hyperparameters(inputs[:PILOT], left[:PILOT], basis[:PILOT], ard=True, shortest=1)[2:]
         lengths = lengths.clip(None, 6)  # an input that the mean ignores may still tell on the noise
         distinct = np.unique(inputs / lengths, axis=0)
