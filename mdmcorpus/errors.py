@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 
 class MdmError(Exception):
@@ -16,6 +18,14 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> MdmError:
     if close := get_close_matches(name, names, n=1, cutoff=0.75):
         return MdmError(f"there is no {kind} {name!r}. Did you mean {close[0]!r}?")
     return MdmError(f"there is no {kind} {name!r}. Choose from: {listed(names, 30) or '(none yet)'}")
+
+
+def extra(module: str, name: str, user: object = "this command") -> Any:
+    """A module that only one of the package's extras installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MdmError(f'{user}: needs the {name} extra. In the checkout, run: pip install ".[{name}]"') from error
 
 
 def system_fault(error: OSError) -> str:

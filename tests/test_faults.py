@@ -46,12 +46,13 @@ def values():
     return list(open_corpus()["s"].table("annotations")["value"]), list(pd.read_parquet("export/annotations")["value"])
 
 
-@pytest.mark.parametrize("moment", range(1, 4))  # before the commit, before the tidying, and in the export
+@pytest.mark.parametrize("moment", (1, 2, 3, 4, 6))  # around the commits of two steps, and in the export
 def test_a_kill_leaves_the_old_or_the_new_and_the_next_run_finishes(small, moment):
     annotate("new")
     assert subprocess.run([sys.executable, "-c", KILLED, str(moment), "run", "s"], capture_output=True).returncode == 9
-    stored = pd.read_parquet(small.file("annotations"))["value"][0]
-    assert (stored, pd.read_parquet("export/annotations")["value"][0]) == ("new" if moment > 1 else "old", "old")
+    stored = [pd.read_parquet(small.file(name))["value"][0] for name in ("statements", "annotations")]
+    assert stored == ["new" if moment > commit else "old" for commit in (1, 4)]
+    assert pd.read_parquet("export/annotations")["value"][0] == "old"
     mdm("run", "s")
     assert values() == (["new"], ["new"])
     assert mdm("validate") == "No problems found.\n"

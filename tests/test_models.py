@@ -12,13 +12,13 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
 import mdmcorpus
-from mdmcorpus.geometry.pose import ANGLES, POSITION, from_angles
+from mdmcorpus.geometry.pose import ANGLES, POSITION, from_angles, unit_vectors
 from mdmcorpus.models import ExactGP, GazeGP, LinearGaze, load_model, save_model
-from mdmcorpus.models.dataset import TARGETS, Columns, Dataset, normalised
-from mdmcorpus.models.evaluation import Trial, folds
-from mdmcorpus.models.predictor import MODELS, make_model
-from mdmcorpus.models.regions import distances, sphere_share, unit_vectors
-from mdmcorpus.models.zones import Patch, zone_probabilities
+from mdmcorpus.models.gaze.dataset import TARGETS, Columns, Dataset, normalised
+from mdmcorpus.models.gaze.evaluation import Trial, folds
+from mdmcorpus.models.gaze.predictor import MODELS, make_model
+from mdmcorpus.models.gaze.regions import distances, sphere_share
+from mdmcorpus.models.gaze.zones import Patch, zone_probabilities
 from mdmcorpus.simulate.gaze import gaze_labels, true_distribution
 from mdmcorpus.store.rig_settings import Zone
 

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from benchmarks import calibration, can, cap, drivers, gaze, ingest, sync
+from benchmarks import calibration, can, cap, drivers, gaze, head, ingest, scale, sync
 
 BENCHMARKS = {
     "cap-speed": cap.speed,
@@ -27,12 +27,17 @@ BENCHMARKS = {
     "gaze-gp": gaze.default,
     "gaze-regions": gaze.regions,
     "gaze-comparison": gaze.comparison,
+    "point-clouds": head.point_clouds,
+    "dataset": head.dataset,
+    "run": scale.run,
+    "commands": scale.commands,
+    "queries": scale.queries,
 }
 
 
 def markdown(table: pd.DataFrame) -> str:
     cells = [
-        [f"{value:.3g}" if isinstance(value, float) else str(value) for value in row]
+        [f"{value:.3g}".replace("nan", "") if isinstance(value, float) else str(value) for value in row]
         for row in table.itertuples(index=False)
     ]
     return "\n".join(f"| {' | '.join(row)} |" for row in [list(table), ["---"] * table.shape[1], *cells])

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import groupby
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -32,11 +31,7 @@ def tables_page() -> Iterator[str]:
     for table in TABLES.values():
         yield f"## {table.name}\n"
         yield f"One row per {table.row}. Step: `{table.step}`." + " Not exported." * (not table.exported) + "\n"
-        yield "| column | type | unit | meaning |\n| --- | --- | --- | --- |"
-        for (kind, unit, about), columns in groupby(
-            table.declared, lambda column: (column.type, column.unit, column.about)
-        ):
-            yield f"| {', '.join(f'`{column.name}`' for column in columns)} | {kind} | {unit} | {about} |"
+        yield from table.column_lines()
         yield ""
 
 

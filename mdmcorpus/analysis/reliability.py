@@ -96,14 +96,16 @@ def _samples(session: SessionStore, most: int, first: int, seed: int) -> Iterato
         yield Sample(tracker, pose_of(poses.loc[frame]).as_matrix(), edges, corners, number, seed)
 
 
-def subset_reliability(sessions: Sequence[SessionStore], pool: Executor, seed: int = 0) -> pd.DataFrame:
+def subset_reliability(
+    sessions: Sequence[SessionStore], pool: Executor, seed: int = 0, most_frames: int = MOST_FRAMES
+) -> pd.DataFrame:
     """For each estimator, subset size and axis: the mean and sd of the absolute difference from all tags, in degrees.
 
     Every subset of every frame counts the same, as in the paper; a drawn subset stands for those it was drawn from.
     `standard_error` is that of the mean, and takes frames as the independent units. `unposed` is the share of
     subsets that labelling would have left null, which count in no other figure.
     """
-    most = -(-MOST_FRAMES // max(len(sessions), 1))
+    most = -(-most_frames // max(len(sessions), 1))
     samples = [
         sample for index, session in enumerate(sessions) for sample in _samples(session, most, index * most, seed)
     ]

@@ -14,7 +14,6 @@ def training_table(session: SessionStore) -> pd.DataFrame:
     rows = (
         session.table("gaze", GAZE).dropna(subset="azimuth").merge(head, on="frame").astype({"protocol_step": "Int64"})
     )
-    about = session.table("drivers")
-    rows.insert(0, "driver", pd.Series(about["driver"].iloc[0], rows.index, "str"))
+    rows.insert(0, "driver", pd.Series(session.driver, rows.index, "str"))
     rows.insert(0, "session", pd.Series(session.name, rows.index, "str"))
     return rows

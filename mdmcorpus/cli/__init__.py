@@ -8,19 +8,25 @@ from typing import Annotated
 import typer
 
 from mdmcorpus.cli import (
+    agreement,
+    benchmark,
     calibrate,
     demo,
     export,
     gaze,
+    glances,
     ingest,
     label,
+    pose,
     reference,
     reliability,
+    report,
     rig,
     run,
     status,
     sync,
     validate,
+    view,
 )
 from mdmcorpus.errors import MdmError, system_fault
 
@@ -53,12 +59,18 @@ for command in (
     export.export,
     status.status,
     validate.validate,
+    report.report,
+    view.view,
     reference.reference,
     reliability.reliability,
+    agreement.agreement,
+    glances.glances,
+    benchmark.benchmark,
 ):
     app.command()(command)
 app.add_typer(rig.app, name="rig")
 app.add_typer(gaze.app, name="gaze")
+app.add_typer(pose.app, name="pose")
 
 
 def main(arguments: list[str] | None = None) -> None:

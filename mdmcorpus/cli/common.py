@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mdmcorpus.errors import MdmError
+
 if TYPE_CHECKING:
     from mdmcorpus.pipeline.runner import Runner
+    from mdmcorpus.store.corpus import Session
 
 DEFAULT_CORPUS = Path("corpus")
 
@@ -30,22 +33,51 @@ CorpusFolder = Annotated[
     ),
 ]
 Sessions = Annotated[list[str] | None, typer.Argument(show_default=False, help="Session names; all if none is given.")]
-RawFolders = Annotated[list[Path], typer.Argument(help="Raw session folders. Each becomes a session of its name.")]
+RawFolders = Annotated[
+    list[Path],
+    typer.Argument(help="Raw session folders, each a session of its name; or edited files from `mdm export --elan`."),
+]
 Jobs = Annotated[int | None, typer.Option(min=1, help="Cores to use; all by default.")]
+Seed = Annotated[int, typer.Option(min=0, help="Of whatever is drawn at random.")]
+Shares = Annotated[tuple[float, float, float], typer.Option(help="Of the drivers in train, validation and test.")]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Work on this Dask scheduler's cluster; or name its scheduler file."),
+]
+
+
+def say(message: str) -> None:
+    sys.stdout.write(f"{message}\n")  # in one piece, since sessions report side by side
 
 
 def complain(message: str) -> None:
-    print(f"error: {message}", file=sys.stderr)
+    sys.stderr.write(f"error: {message}\n")
+
+
+def opened(corpus: Path, names: list[str] | None, table: str, remedy: str) -> list["Session"]:
+    """The sessions that are named; else all that have a table."""
+    from mdmcorpus.store.corpus import open_corpus
+
+    sessions = [session for session in open_corpus(corpus).sessions(names) if names or session.file(table)]
+    if not sessions:
+        raise MdmError(f"{corpus}: no session has the table {table!r} yet. {remedy}")
+    return sessions
 
 
 @contextmanager
-def running(corpus: Path, jobs: int | None = None, create: bool = False) -> Iterator["Runner"]:
+def running(
+    corpus: Path, jobs: int | None = None, create: bool = False, scheduler: str | None = None
+) -> Iterator["Runner"]:
     """A runner for a corpus. If it reported a failure, the command exits with 1."""
-    from mdmcorpus.pipeline.runner import Runner, local_pool
+    from mdmcorpus.pipeline.pools import cluster_pool, local_pool
+    from mdmcorpus.pipeline.runner import Runner
     from mdmcorpus.store.corpus import Corpus, open_corpus
 
-    with local_pool(jobs) as pool:
-        runner = Runner(Corpus(corpus) if create else open_corpus(corpus), pool, print, complain)
+    store = Corpus(corpus) if create else open_corpus(corpus)
+    if scheduler:
+        store.create()
+    with cluster_pool(scheduler, store.path) if scheduler else local_pool(jobs) as pool:
+        runner = Runner(store, pool, say, complain)
         yield runner
     if runner.failed:
         raise typer.Exit(1)

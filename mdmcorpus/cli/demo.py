@@ -33,7 +33,7 @@ def demo(
         for name, rows in write_session(raw, Car(), Drive()).items():
             rows.to_parquet(partial / f"{name}.parquet")
         partial.rename(truth)
-    run([raw], out / "rig", out / "export", jobs, out / "corpus")
+    run([raw], out / "rig", out / "export", jobs, corpus=out / "corpus")
 
     errors = errors_against(
         open_corpus(out / "corpus")["demo"], {file.stem: pd.read_parquet(file) for file in truth.iterdir()}

@@ -3,11 +3,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, opened
 from mdmcorpus.errors import MdmError
 
 if TYPE_CHECKING:
-    from mdmcorpus.models.dataset import Dataset
+    from mdmcorpus.models.gaze.dataset import Dataset
     from mdmcorpus.store.corpus import Session
 
 app = typer.Typer(
@@ -22,16 +22,12 @@ Driver = Annotated[str, typer.Option(help="The table's column that names the dri
 Normalise = Annotated[bool, typer.Option("--normalise", help="Take each driver's mean pose from the inputs.")]
 Together = Annotated[bool, typer.Option("--together", help="One model for parked and driving, not one for each.")]
 Samples = Annotated[int, typer.Option(min=20, max=10_000, help="The frames that an exact GP trains on.")]
+Zones = Annotated[Path | None, typer.Option(help="A rig folder whose zones replace those of the sessions' rigs.")]
 ModelFile = Annotated[Path, typer.Argument(help="A file from `mdm gaze train`.")]
 
 
 def _labelled(corpus: Path, names: list[str] | None) -> list["Session"]:
-    from mdmcorpus.store.corpus import open_corpus
-
-    sessions = [session for session in open_corpus(corpus).sessions(names) if names or session.file("head_pose")]
-    if not sessions:
-        raise MdmError(f"{corpus}: no session has head poses yet. Run `mdm label`, or give a --table.")
-    return sessions
+    return opened(corpus, names, "head_pose", "Run `mdm label`, or give a --table.")
 
 
 def _dataset(
@@ -44,7 +40,7 @@ def _dataset(
     normalise: bool,
     together: bool,
 ) -> "Dataset":
-    from mdmcorpus.models.dataset import INPUT_SETS, Columns, Dataset, from_corpus, from_file
+    from mdmcorpus.models.gaze.dataset import INPUT_SETS, Columns, Dataset, from_corpus, from_file
 
     given, angles = ([name.strip() for name in text.split(",")] for text in (inputs, targets))
     if len(angles) > 2 or len({*given, *angles}) < len(given + angles):
@@ -71,7 +67,7 @@ def train(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Train a model of where a driver looks, given the head's pose."""
-    from mdmcorpus.models.predictor import Predictor, fit_model, make_model
+    from mdmcorpus.models.gaze.predictor import Predictor, fit_model, make_model
 
     data, models = _dataset(corpus, sessions, table, inputs, targets, driver, normalise, together), {}
     for condition, own in data.conditions().items():
@@ -101,9 +97,9 @@ def evaluate(
 ) -> None:
     """Compare models, leaving one driver out at a time."""
     from mdmcorpus.export.evaluation import write_evaluation
-    from mdmcorpus.models import evaluation
-    from mdmcorpus.models.predictor import MODELS
-    from mdmcorpus.pipeline.runner import local_pool
+    from mdmcorpus.models.gaze import evaluation
+    from mdmcorpus.models.gaze.predictor import MODELS
+    from mdmcorpus.pipeline.pools import local_pool
 
     data = _dataset(corpus, sessions, table, inputs, targets, driver, normalise, together)
     with local_pool(jobs) as pool:
@@ -126,18 +122,16 @@ def predict(
     out: Annotated[Path, typer.Option(help="The Parquet file to write.")] = Path("gaze-predictions.parquet"),
     table: Table = None,
     driver: Driver = "driver",
-    zones: Annotated[
-        Path | None, typer.Option(help="A rig folder whose zones replace those of the sessions' rigs.")
-    ] = None,
+    zones: Zones = None,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Predict each frame's gaze region, and the probability of each zone of the rig."""
     import pandas as pd
 
     from mdmcorpus.export.owned import write_frame
-    from mdmcorpus.models.dataset import TARGETS, from_file
-    from mdmcorpus.models.predictor import Predictor
-    from mdmcorpus.models.projection import projections
+    from mdmcorpus.models.gaze.dataset import TARGETS, from_file
+    from mdmcorpus.models.gaze.predictor import Predictor
+    from mdmcorpus.models.gaze.projection import projections
     from mdmcorpus.progress import progress
     from mdmcorpus.store.rig import RigFolder
 
@@ -166,8 +160,8 @@ def project(
 ) -> None:
     """Draw the gaze region on the windshield and the road camera."""
     from mdmcorpus.export.projection import write_overlay, write_picture
-    from mdmcorpus.models.predictor import Predictor
-    from mdmcorpus.models.projection import projections
+    from mdmcorpus.models.gaze.predictor import Predictor
+    from mdmcorpus.models.gaze.projection import projections
 
     path = out or Path("gaze.png" if until is None else "gaze.mp4")
     if path.suffix.lower() != (suffix := ".png" if until is None else ".mp4"):

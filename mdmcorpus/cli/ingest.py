@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, RawFolders, running
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, RawFolders, running
 
 
 def ingest(
@@ -10,11 +10,12 @@ def ingest(
     replace: Annotated[
         bool, typer.Option("--replace", help="Accept that a stored session's recordings are gone.")
     ] = False,
+    jobs: Jobs = None,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Index raw sessions into the corpus.
 
     Raw files are never copied or changed. Run it again when files were added, edited or moved.
     """
-    with running(corpus, create=True) as runner:
-        runner.say_unchanged(runner.each(raw, lambda folder: runner.ingest(folder, replace)))
+    with running(corpus, jobs, create=True) as runner:
+        runner.say_unchanged(runner.ingest(raw, replace))

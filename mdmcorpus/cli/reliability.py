@@ -3,14 +3,13 @@ from typing import Annotated
 
 import typer
 
-from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, running
-from mdmcorpus.errors import MdmError
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Seed, Sessions, opened, running
 
 
 def reliability(
     sessions: Sessions = None,
     out: Annotated[Path, typer.Option(help="The folder for the tables and the figure.")] = Path("reliability"),
-    seed: Annotated[int, typer.Option(min=0, help="Of the subsets that are drawn.")] = 0,
+    seed: Seed = 0,
     jobs: Jobs = None,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
@@ -19,9 +18,7 @@ def reliability(
     from mdmcorpus.export.reliability import write_reliability
 
     with running(corpus, jobs) as runner:
-        chosen = [session for session in runner.corpus.sessions(sessions) if sessions or session.file("cap_pose")]
-        if not chosen:
-            raise MdmError(f"{corpus}: no session has cap poses yet. Run: mdm label --only cap")
+        chosen = opened(corpus, sessions, "cap_pose", "Run: mdm label --only cap")
         table, seen = subset_reliability(chosen, runner.pool, seed), tags_seen(chosen)
     write_reliability(table, seen, out)
     means = table.pivot_table("mean", "n_tags", ["estimator", "axis"], sort=False)

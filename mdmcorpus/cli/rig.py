@@ -52,7 +52,7 @@ def lens(
     from mdmcorpus.calibrate.chessboard import calibrate_lens
     from mdmcorpus.export.owned import MARK, mark_of
     from mdmcorpus.formats.lens import opencv_yaml
-    from mdmcorpus.pipeline.runner import local_pool
+    from mdmcorpus.pipeline.pools import local_pool
     from mdmcorpus.store.durable import replacing
 
     counts = re.fullmatch(r"\s*(\d\d?)\s*[x,]\s*(\d\d?)\s*", corners.lower())

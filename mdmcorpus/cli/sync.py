@@ -23,7 +23,7 @@ def sync(
         if clap and len(chosen) != 1:
             raise MdmError("--clap is for one session. Name it: mdm sync SESSION --clap DEVICE=SECONDS")
         claps = dict(_clap(chosen[0], text) for text in clap or [])
-        runner.say_unchanged(runner.each(chosen, lambda session: runner.sync(session, claps)))
+        runner.say_unchanged(runner.sync(chosen, claps))
 
 
 def _clap(session: "Session", text: str) -> tuple[str, float | None]:

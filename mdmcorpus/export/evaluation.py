@@ -10,8 +10,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mdmcorpus.export.owned import write_figure, write_frame
-from mdmcorpus.models.evaluation import LEVELS, STUDIED, curves
-from mdmcorpus.models.predictor import MODELS
+from mdmcorpus.models.gaze.evaluation import LEVELS, STUDIED, curves
+from mdmcorpus.models.gaze.predictor import MODELS
 
 COLOURS = dict(zip(MODELS, ["black", *colormaps["tab10"].colors[:3], *colormaps["tab20"].colors[6:14]]))  # type: ignore[attr-defined]
 LINES = {"picture": "--", "orientation": ":"}

@@ -1,7 +1,12 @@
-"""Files that an export writes carry its mark. A file without the mark is someone else's, and is never touched."""
+"""Files that an export writes carry its mark. A file without the mark is someone else's, and is never touched.
+
+A format that has no room for the mark gets a hidden note beside it, with the file's digest.
+"""
 
 import mmap
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.store.durable import replacing
+from mdmcorpus.store.durable import file_digest, read_json, replacing, write_json
 
 MARK = "mdm.export"
 
@@ -22,11 +27,50 @@ def mark_of(path: Path) -> str | None:
         if path.suffix == ".parquet":
             return (pq.read_schema(path).metadata or {})[MARK.encode()].decode()
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if data.find(MARK.encode()) >= 0:
-                return ""
+            if (start := data.find(MARK.encode())) >= 0:
+                return found[1].decode() if (found := re.match(rb"[a-z.]+=(\w*);", data[start : start + 80])) else ""
     except (KeyError, ValueError, OSError, pa.ArrowException):
         pass
-    raise MdmError(f"{path}: was not written by mdm, or is damaged. Move it away, or choose another place with --out.")
+    raise _foreign(path)
+
+
+def _foreign(path: Path) -> MdmError:
+    return MdmError(
+        f"{path}: was not written by mdm, or has changed. Move it away, or choose another place with --out."
+    )
+
+
+def _note(path: Path) -> Path:
+    return path.with_name(f".{path.name}.mdm")
+
+
+def is_noted(path: Path) -> bool:
+    """Whether a place is free, or holds a file as it was written."""
+    return not path.exists() or file_digest(path) in (read_json(_note(path)) or ())
+
+
+@contextmanager
+def writing_noted(path: Path) -> Iterator[Path]:
+    if not is_noted(path):
+        raise _foreign(path)
+    with replacing(path) as partial:
+        yield partial
+        write_json(_note(path), [file_digest(own) for own in (partial, path) if own.exists()])
+
+
+def remove_noted(path: Path) -> bool:
+    """Remove a file of ours, and say whether there was one."""
+    if found := path.exists() and is_noted(path):
+        path.unlink()
+        _note(path).unlink()
+    return found
+
+
+def write_bytes(path: Path, data: bytes, durable: bool = True) -> None:
+    """`data` holds the mark."""
+    mark_of(path)
+    with replacing(path, durable) as partial:
+        partial.write_bytes(data)
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], mark: str = "") -> None:

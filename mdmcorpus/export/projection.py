@@ -1,6 +1,5 @@
 """Gaze regions as a picture, and as a video of the road."""
 
-from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.export.owned import MARK, mark_of, write_figure
+from mdmcorpus.export.owned import write_figure
+from mdmcorpus.export.video import writing_video
 from mdmcorpus.formats.video import rgb
-from mdmcorpus.models.projection import Projection, Region
+from mdmcorpus.models.gaze.projection import Projection, Region
 from mdmcorpus.progress import progress
-from mdmcorpus.store.durable import replacing
 
 OUTLINES = {0.5: (255, 230, 60), 0.95: (255, 255, 255)}
 GLOW = np.array([255, 70, 20], np.float32)
@@ -81,17 +80,9 @@ def write_overlay(projection: Projection, start: float, end: float, path: Path) 
     times = road.clock.to_session(road.stream.times)
     if not len(frames := np.flatnonzero((times >= start) & (times < end))):
         raise MdmError(f"{projection.session.name}: {road.stream.name!r} has no frames from {start} to {end} s.")
-    mark_of(path)
-    with replacing(path) as partial, av.open(str(partial), "w", "mp4", {"movflags": "faststart"}) as container:
-        container.metadata["comment"] = MARK
-        rate = Fraction(1 / road.stream.period).limit_denominator(1001)
-        video: Any = container.add_stream("libx264", rate, options={"preset": "veryfast"})
-        video.codec_context.width, video.codec_context.height = (side // 2 * 2 for side in road.lens.size)
+    with writing_video(path, road.stream.period, road.lens.size) as video:
         decoded = (frame for clip in road.stream.clips(frames) for frame in clip.decode(threads=0))
         for number, (t, frame) in enumerate(progress(zip(times[frames], decoded), "Drawing", len(frames))):
             if frame is not None:
-                drawn = av.VideoFrame.from_ndarray(overlaid(rgb(frame), projection.road_levels(t)), "rgb24")
-                drawn.pts, drawn.time_base = number, 1 / rate
-                container.mux(video.encode(drawn))
-        container.mux(video.encode())
+                video.add(number, av.VideoFrame.from_ndarray(overlaid(rgb(frame), projection.road_levels(t)), "rgb24"))
     return len(frames)

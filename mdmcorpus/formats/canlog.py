@@ -11,8 +11,7 @@ from pathlib import Path
 import can
 import numpy as np
 
-from mdmcorpus.errors import reading
-from mdmcorpus.formats.signals import needing
+from mdmcorpus.errors import extra, reading
 from mdmcorpus.formats.table import read_columns
 
 EXTENDED = 1 << 31  # set in the id of a 29-bit frame, as in a DBC
@@ -59,7 +58,7 @@ def _frame_id(message: can.Message) -> int:
 
 def _messages(path: Path) -> Generator[can.Message]:
     if log_suffix(path) == ".mf4":
-        needing("asammdf", path)
+        extra("asammdf", "daq", path)
     if log_suffix(path) in (".csv", ".tsv", ".txt"):
         yield from _savvycan(path)
     else:

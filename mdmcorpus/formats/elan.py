@@ -1,8 +1,8 @@
-"""ELAN annotation files."""
+"""Reading ELAN annotation files."""
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,6 +43,8 @@ class Media(NamedTuple):
 class ElanFile:
     annotations: list[Annotation]
     media: list[Media]
+    vocabularies: dict[str, list[str]] = field(default_factory=dict)  # of every tier; empty where it has none
+    properties: dict[str, str] = field(default_factory=dict)
 
 
 def read_eaf(path: Path) -> ElanFile:
@@ -50,7 +52,10 @@ def read_eaf(path: Path) -> ElanFile:
     with reading(path, "an ELAN file", "Open it in ELAN and save it again."):
         if path.stat().st_size > MAX_BYTES:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for an ELAN file. Split it.")
-        eaf = _parsed(path)
+        tree = parse(path)
+        vocabularies = _vocabularies(tree.getroot(), path.parent)
+        properties = {own.get("NAME", ""): own.text or "" for own in tree.iterfind("HEADER/PROPERTY")}
+        eaf = _parsed(tree)
         spans = _aligned_spans(eaf)
         _add_referring_spans(eaf, spans)
         annotations = []
@@ -60,12 +65,25 @@ def read_eaf(path: Path) -> ElanFile:
             for key, value in values.items():
                 start, end = spans.get(key, (np.nan, np.nan))
                 annotations.append(Annotation(tier, start / 1000, end / 1000, value, *about))
-        return ElanFile(annotations, [_media(descriptor) for descriptor in eaf.media_descriptors])
+        return ElanFile(annotations, list(map(_media, eaf.media_descriptors)), vocabularies, properties)
 
 
-def _parsed(path: Path) -> Any:
+def _vocabularies(root: Any, folder: Path) -> dict[str, list[str]]:
+    """Each tier's allowed values. An external vocabulary counts if its file lies beside this one."""
+    external = [folder / _url_parts(own.get("VALUE", ""))[-1] for own in root.iterfind("EXTERNAL_REF[@TYPE='ecv']")]
+    entries: dict[str | None, list[str]] = defaultdict(list)
+    for source in [root, *(parse(file).getroot() for file in external if file.is_file())]:
+        for vocabulary in source.iterfind("CONTROLLED_VOCABULARY"):
+            values = [*vocabulary.iter("CV_ENTRY"), *vocabulary.iter("CVE_VALUE")]
+            entries[vocabulary.get("CV_ID")] += [value.text for value in values if value.text]
+    kinds = {
+        own.get("LINGUISTIC_TYPE_ID"): own.get("CONTROLLED_VOCABULARY_REF") for own in root.iter("LINGUISTIC_TYPE")
+    }
+    return {own.get("TIER_ID"): entries[kinds.get(own.get("LINGUISTIC_TYPE_REF"))] for own in root.iter("TIER")}
+
+
+def _parsed(tree: Any) -> Any:
     """pympi expands entities, and fails on valid files that lack optional attributes: it gets a checked, plain copy."""
-    tree = parse(path)
     root = tree.getroot()
     if root.tag != "ANNOTATION_DOCUMENT":
         raise ValueError("it is another kind of XML")
@@ -84,7 +102,11 @@ def _parsed(path: Path) -> Any:
 def _media(descriptor: dict[str, str]) -> Media:
     url = descriptor.get("RELATIVE_MEDIA_URL") or descriptor.get("MEDIA_URL", "")
     origin = descriptor.get("TIME_ORIGIN")
-    return Media(tuple(re.split(r"[/\\]+", unquote(url))), float(origin) / 1000 if origin else None)
+    return Media(_url_parts(url), float(origin) / 1000 if origin else None)
+
+
+def _url_parts(url: str) -> tuple[str, ...]:
+    return tuple(re.split(r"[/\\]+", unquote(url)))
 
 
 def _depth(eaf: Any, tier: str) -> int:

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mdmcorpus.errors import MdmError, reading
+from mdmcorpus.errors import MdmError, extra, reading
 from mdmcorpus.formats.table import NOTHING, as_seconds, is_number, plain, read_sheet
 
 DEWESOFT = (".d7d", ".dxd")
@@ -22,14 +21,6 @@ class Signal(NamedTuple):
     unit: str | None
     times: np.ndarray
     values: np.ndarray
-
-
-def needing(module: str, path: Path) -> Any:
-    """A module of the `daq` extra."""
-    try:
-        return import_module(module)
-    except ImportError:
-        raise MdmError(f'{path}: needs the daq extra. In the checkout, run: pip install ".[daq]"') from None
 
 
 def read_signals(path: Path) -> Iterator[Signal | str]:
@@ -66,7 +57,7 @@ def _table(path: Path) -> Iterator[Signal | str]:
 
 
 def _mdf(path: Path) -> Iterator[Signal | str]:
-    with needing("asammdf", path).MDF(path) as file:
+    with extra("asammdf", "daq", path).MDF(path) as file:
         for group, entry in enumerate(file.groups):
             for index in (index for index in range(len(entry.channels)) if index != file.masters_db.get(group)):
                 [signal] = file.select([(None, group, index)], ignore_value2text_conversions=True, validate=True)
@@ -79,7 +70,7 @@ def _mdf(path: Path) -> Iterator[Signal | str]:
 
 
 def open_dewesoft(path: Path) -> Any:
-    return needing("dwdatareader", path).DWFile(str(path))
+    return extra("dwdatareader", "daq", path).DWFile(str(path))
 
 
 def microphones(file: Any) -> list[Any]:

@@ -19,6 +19,7 @@ PEEK_BYTES = 2**15
 SEPARATORS = ("\t", ";", "|", ",", " ")
 NOTHING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+PLAIN_NUMBER = re.compile(f"({NUMBER.pattern})?")
 GROUPED = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
 COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$).*|```\w*", re.DOTALL)  # not a spreadsheet's error, such as #DIV/0!
 THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{point}\d*)?") for mark, point in (",.", ".,")}
@@ -54,8 +55,8 @@ class Sheet:
         """A column as floats, NaN where a cell is empty. The whole column decides what a comma means, unless its
         numbers are known to be `whole`."""
         texts = self.texts(column)
-        if all(map(str.isdecimal, texts)):
-            return np.array(list(map(float, texts)))
+        if all(map(str.isdecimal, texts)) or (not whole and all(map(PLAIN_NUMBER.fullmatch, texts))):
+            return np.array([float(text or "nan") for text in texts])
         cells = [_tidied(text) for text in texts]
         if whole:
             cells = [re.sub(r"[.,]", "", cell) if GROUPED.fullmatch(cell) else cell for cell in cells]

@@ -140,5 +140,14 @@ def luma(frame: Any) -> np.ndarray:
     return np.rot90(image, turns) if (turns := quarter_turns(frame)) else image
 
 
-def rgb(frame: Any) -> np.ndarray:
-    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), quarter_turns(frame)))
+def fitted_size(frame: Any, longest: int | None) -> tuple[int, int]:
+    """A frame's width and height, shrunk to even numbers of which none is over `longest`."""
+    if longest is None or (scale := longest / max(frame.width, frame.height)) >= 1:
+        return frame.width, frame.height
+    return max(2, round(frame.width * scale / 2) * 2), max(2, round(frame.height * scale / 2) * 2)
+
+
+def rgb(frame: Any, longest: int | None = None) -> np.ndarray:
+    width, height = fitted_size(frame, longest)
+    image = frame.to_ndarray(width=width, height=height, format="rgb24")
+    return np.ascontiguousarray(np.rot90(image, quarter_turns(frame)))

@@ -68,6 +68,14 @@ def direction_of(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
+def unit_vectors(angles: np.ndarray) -> np.ndarray:
+    """The directions of (..., 2) azimuths and elevations."""
+    azimuth, elevation = np.moveaxis(np.radians(angles), -1, 0)
+    return np.stack(
+        [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], axis=-1
+    )
+
+
 def slerp(first: Rotation, second: Rotation, share: np.ndarray) -> Rotation:
     return first * Rotation.from_rotvec((first.inv() * second).as_rotvec() * share[:, None])
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.ingest.kinds import EXPORT_FIRST, TEXT_TABLES, kind_of
-from mdmcorpus.store.raw import fingerprint, frame_pattern, natural
+from mdmcorpus.store.raw import fingerprint, frame_pattern, natural, stamp
 
 MAX_DEPTH = 8
 RECORDED = ("video", "sound", "can", "signals", "frames")
@@ -36,6 +36,7 @@ class Layout:
     files: list[RawFile] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)  # on files that must be exported first
+    stamps: dict[str, list[int] | None] = field(default_factory=dict)  # of every folder and file that was looked at
 
     def of(self, kind: str, device: str | None = None) -> list[RawFile]:
         return [file for file in self.files if file.kind == kind and device in (None, file.device)]
@@ -49,15 +50,13 @@ def device_name(name: str) -> str:
 
 
 def scan(root: Path) -> Layout:
-    if not root.is_dir():
-        cause = "is a file" if root.exists() else "does not exist"
-        raise MdmError(f"{root}: {cause}. Name the folder that holds one session's recordings.")
-    layout = Layout(root)
+    layout = Layout(root, stamps={"../lab.toml": stamp(root.parent / "lab.toml")})
     if (root.parent / "lab.toml").is_file():
         layout.files.append(RawFile("../lab.toml", "settings", None))
     first_chapters: dict[str, str] = {}
-    for parts in _walk(root):
-        path, kind = "/".join(parts), kind_of(root.joinpath(*parts))
+    for parts in _walk(root, layout.stamps):
+        layout.stamps[path := "/".join(parts)] = stamp(root.joinpath(*parts))
+        kind = kind_of(root.joinpath(*parts))
         if kind and re.search("[\ud800-\udfff]", path):
             raise MdmError(f"{root}: the name {path!r} is not text in this system's encoding. Rename it.")
         device = parts[0] if len(parts) > 1 else Path(parts[0].lower().removesuffix(".gz")).stem
@@ -100,9 +99,10 @@ def _role(file: RawFile, layout: Layout) -> str | None:
     return file.kind
 
 
-def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _walk(folder: Path, stamps: dict[str, list[int] | None], parts: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     if len(parts) > MAX_DEPTH:
         raise MdmError(f"{folder}: is over {MAX_DEPTH} folders deep, or links to itself. Name a session's folder.")
+    stamps["/".join(parts)] = stamp(folder)
     names, sequences = [], Counter[str]()
     for entry in os.scandir(folder):
         if not CLUTTER.fullmatch(name := entry.name.lower()):
@@ -112,7 +112,7 @@ def _walk(folder: Path, parts: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]
                 names.append(entry.name)
     yield from ((*parts, pattern) for pattern in sorted(sequences))
     for name in sorted(names, key=natural):
-        yield from _walk(folder / name, (*parts, name)) if (folder / name).is_dir() else [(*parts, name)]
+        yield from _walk(folder / name, stamps, (*parts, name)) if (folder / name).is_dir() else [(*parts, name)]
 
 
 def recordings(layout: Layout, device: str) -> tuple[list[list[RawFile]], list[str]]:

@@ -72,6 +72,7 @@ def _record_facts(
         devices={device: sorted(set(kinds)) for device, kinds in sorted(devices.items())},
         recordings=digest(recordings),
         clock=clock,
+        seconds=sum(row["duration"] for row in rows if row["device"] == clock and row["kind"] == "video"),
         restarted=min(restarts, default=None),
         settings=settings.model_dump(mode="json"),
         claps=settings.claps,

@@ -42,8 +42,7 @@ def cap_stream(session: SessionStore) -> VideoStream:
 
 def video_lens(stream: VideoStream) -> Lens:
     """The rig's lens for a stream, at the size and rotation that it was recorded in."""
-    frames = (frame for clip in stream.clips(stream.keyframes[:8]) for frame in clip.decode() if frame is not None)
-    if (frame := next(frames, None)) is None:
+    if (frame := stream.first_picture()) is None:
         raise Skip(f"the video of {stream.name!r} cannot be decoded")
     return stream.session.rig.lens(stream.name, luma(frame).shape, quarter_turns(frame))
 
@@ -150,7 +149,7 @@ def chunks_of(session: SessionStore, folder: Path) -> list[Chunk]:
 def track_cap(session: SessionStore, out: Output, pool: Executor) -> None:
     chunks = chunks_of(session, out.scratch)
     out.facts["shape"] = chunks[0].tracker.lens.size[::-1]
-    parallel(pool, Chunk.run, chunks, f"{session.name}: tracking the cap")
+    parallel(pool, Chunk.run, chunks, f"{session.name}: tracking the cap", session.name)
     tables = {
         name: pa.concat_tables(pq.ParquetFile(chunk.file(name)).read() for chunk in chunks)
         for name in ("cap_pose", "tag_samples")

@@ -75,14 +75,10 @@ def fit_face(session: SessionStore, out: Output, pool: Executor) -> None:
 
 def _clouds(session: SessionStore, depth: DepthStream) -> Callable[[int], np.ndarray]:
     poses, placed, _ = Spans.of(session, "cameras", depth.name).at(depth.times)
-    matrices, first = poses.as_matrix().astype(np.float32), depth.depth(0)
-    lens = session.rig.lens(depth.name, first.z.shape) if first.xyz is None else None
+    matrices = poses.as_matrix().astype(np.float32)
 
     def cloud(frame: int) -> np.ndarray:
-        own = depth.depth(frame)
-        points = lens.points(own.z) if lens else own.xyz
-        assert points is not None
-        return depth_points(points, matrices[frame]) if placed[frame] else np.empty((0, 3))
+        return depth_points(depth.xyz(frame), matrices[frame]) if placed[frame] else np.empty((0, 3))
 
     return cloud
 

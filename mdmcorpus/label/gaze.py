@@ -24,6 +24,14 @@ def marker_key(text: str) -> str:
     return plain(text.removeprefix("marker")) if text[:1].isalpha() else text
 
 
+def marker_names(values: pd.Series, names: list[str]) -> pd.Series:
+    """The marker that each annotated value means; null where it means none."""
+    markers = {marker_key(name): name for name in names} | {name: name for name in names}
+    return pd.Series(
+        [markers.get(text.strip()) or markers.get(marker_key(text)) for text in values], values.index, "str"
+    )
+
+
 def label_gaze(session: SessionStore, out: Output, pool: Executor) -> None:
     head, annotations, tiers = session.table("head_pose"), session.table("annotations"), session.settings.tiers
     if head.empty:
@@ -58,10 +66,7 @@ def label_gaze(session: SessionStore, out: Output, pool: Executor) -> None:
 
 def _named(spans: pd.DataFrame, session: SessionStore, out: Output) -> pd.DataFrame:
     """The spans with their `target`, without those that name no marker of the rig."""
-    names = list(session.rig.settings.markers.tags)
-    markers = {marker_key(name): name for name in names} | {name: name for name in names}
-    texts = spans["value"].str.strip()
-    marked = pd.Series([markers.get(text) or markers.get(marker_key(text)) for text in texts], spans.index, "str")
+    texts, marked = spans["value"].str.strip(), marker_names(spans["value"], list(session.rig.settings.markers.tags))
     targets = texts.mask(spans["source"] == "board", "board").mask(spans["source"] == "marker", marked)
     spans = spans.assign(target=targets, glance=spans.index)
     if len(odd := spans[spans["target"].isna()]):

@@ -15,12 +15,16 @@ from mdmcorpus.store.steps import Output
 WALKING_PACE = 0.5  # m/s
 
 
-def protocol_columns(session: SessionStore, t: np.ndarray, out: Output | None = None) -> dict[str, Any]:
-    settings = session.settings
-    names = {name: step for step, name in enumerate(PROTOCOL, 1)} | settings.activities
+def protocol_steps(session: SessionStore, activities: pd.Series) -> pd.Series:
+    """NaN for an activity that has none."""
+    names = {name: step for step, name in enumerate(PROTOCOL, 1)} | session.settings.activities
     steps = {plain(name): step for name, step in names.items()}
-    spans = tier(session.table("annotations"), settings.tiers.activity)
-    spans = spans.assign(step=[steps.get(plain(value), np.nan) for value in spans["value"]]).reset_index(drop=True)
+    return pd.Series([steps.get(plain(value)) for value in activities], activities.index, float)
+
+
+def protocol_columns(session: SessionStore, t: np.ndarray, out: Output | None = None) -> dict[str, Any]:
+    spans = tier(session.table("annotations"), session.settings.tiers.activity)
+    spans = spans.assign(step=protocol_steps(session, spans["value"])).reset_index(drop=True)
     if out and len(unmapped := spans["value"][spans["step"].isna()].unique()):
         out.note(f"activities without a protocol step: {listed(map(repr, unmapped))}. Map them under [activities]")
     own = spans.reindex(covering(spans, t))

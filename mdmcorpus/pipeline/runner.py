@@ -1,49 +1,26 @@
 """Running what is out of date, and nothing else."""
 
-import os
-import shutil
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from mdmcorpus.errors import MdmError, system_fault
-from mdmcorpus.ingest.layout import scan
+from mdmcorpus.pipeline import intake
 from mdmcorpus.pipeline.graph import STEPS
+from mdmcorpus.pipeline.pools import Pool
+from mdmcorpus.progress import overall
 from mdmcorpus.store.corpus import Corpus, Session
-from mdmcorpus.store.raw import stamp
 from mdmcorpus.store.session import quoted
 from mdmcorpus.store.steps import Record
 
 T = TypeVar("T")
 CAP_STEPS = ("rig", "cap_model", "cap")
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def local_pool(jobs: int | None = None) -> Iterator[Executor]:
-    """Threads suffice: the decoder, the detector and the compiled kernels all release the GIL."""
-    from threadpoolctl import threadpool_limits
-
-    pool = ThreadPoolExecutor(jobs or cores())
-    try:
-        with threadpool_limits(1):
-            yield pool
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def session_name(root: Path) -> str:
-    name = unicodedata.normalize("NFC", root.name)
-    if not name or name[0] == "." or not name.isprintable() or len(name.encode()) > 200:
-        raise MdmError(f"{root}: a session cannot be named {name!r}. Give its folder a plain name of up to 200 bytes.")
-    return name
+HEAD_STEPS = ("reference", "head", "gaze")  # wait for the corpus's reference face
+GAZE_STEPS = ("board", "gaze")
 
 
 @dataclass
@@ -51,57 +28,31 @@ class Runner:
     """Does one command's work. What goes wrong in one session is reported, and does not stop the others."""
 
     corpus: Corpus
-    pool: Executor
+    pool: Pool
     say: Callable[[str], None]
     complain: Callable[[str], None]
     failed: bool = False
     worked: set[str] = field(default_factory=set)  # the sessions in which a step ran
 
-    def each(self, items: Iterable[T], work: Callable[[T], Session | None]) -> list[Session]:
-        done = []
-        for item in items:
-            try:
-                done.append(work(item))
-            except MdmError as error:
-                self._fail(str(error))
-            except OSError as error:
-                self._fail(system_fault(error))
-        return [session for session in done if session]
+    def ingest(self, paths: Sequence[Path], replace: bool = False) -> list[Session]:
+        """Raw folders go side by side. Edited ELAN files, and folders that share a name, follow in turn."""
+        folders: dict[str, Path] = {}
+        for path in (path for path in paths if not _is_edit(path)):
+            folders.setdefault(path.absolute().name.casefold(), path)
+        work = partial(self._ingest, replace=replace)
+        sessions = self._each(list(folders.values()), work)
+        sessions += [one for path in paths if path not in folders.values() for one in self._each([path], work)]
+        return list({session.name: session for session in sessions}.values())
 
-    def ingest(self, raw: Path, replace: bool = False) -> Session:
-        root = Path(os.path.abspath(raw.expanduser()))  # noqa: PTH100 (a link keeps its own name)
-        if self.corpus.path.resolve().is_relative_to(root.resolve()):
-            raise MdmError(
-                f"{root}: holds the corpus, and raw folders are never written to. Choose --corpus elsewhere."
-            )
-        layout, name = scan(root), session_name(root)
-        fingerprints = layout.fingerprints()
-        session = self.corpus.folder_for(next((old for old in self.corpus if old.casefold() == name.casefold()), name))
-        self.corpus.create()
-        with self.corpus.lock(session):
-            now = {path: [stamp(root / path), mark] for path, mark in fingerprints.items()}
-            if session.fact("ingest", "files") == now and session.raw == root and session.is_current("ingest"):
-                return session
-            from mdmcorpus.ingest.step import check_same_session, ingest
+    def sync(self, sessions: Sequence[Session], claps: dict[str, float | None] | None = None) -> list[Session]:
+        def work(session: Session) -> Session:
+            with session.lock():
+                if claps:
+                    given = (session.decision("claps") or {}) | claps
+                    session.decide("claps", {name: time for name, time in given.items() if time is not None} or None)
+                return self._run(session, ["sync"])
 
-            check_same_session(session, root, fingerprints, replace)
-            try:
-                with session.writing("ingest", {}) as out:
-                    out.facts["files"] = now
-                    ingest(session, layout, fingerprints, out)
-            finally:
-                if not session.record("ingest"):
-                    shutil.rmtree(session.path, ignore_errors=True)
-        self._report(session, "ingest", out.record)
-        return session
-
-    def sync(self, session: Session, claps: dict[str, float | None] | None = None) -> Session:
-        with self.corpus.lock(session):
-            if claps:
-                given = (session.decision("claps") or {}) | claps
-                session.decide("claps", {name: time for name, time in given.items() if time is not None} or None)
-            self._run(session, "sync")
-        return session
+        return self._each(sessions, work)
 
     def calibrate(self, folder: Path) -> int:
         """The number of the rig that a folder makes. A folder that was calibrated before is not calibrated again."""
@@ -125,15 +76,66 @@ class Runner:
         self._report(None, f"{folder}: calibrated as rig {rig.path.name}", out.record)
         return int(rig.path.name)
 
-    def label(self, session: Session, only_cap: bool = False, rig: int | None = None, switch: bool = False) -> Session:
-        """Label with the session's own rig. One that has none, or is told to switch, takes `rig` or else the latest."""
-        with self.corpus.lock(session):
-            self._choose_rig(session, rig, switch)
-            for name in CAP_STEPS if only_cap else STEPS:
-                if name == "reference":
-                    self._choose_reference(session)
-                self._run(session, name)
+    def label(
+        self, sessions: Sequence[Session], only_cap: bool = False, rig: int | None = None, switch: bool = False
+    ) -> list[Session]:
+        """Each session keeps its own rig. One that has none, or is told to switch, takes `rig` or else the latest."""
+
+        def measure(session: Session) -> Session:
+            with session.lock():
+                self._choose_rig(session, rig, switch)
+                return self._run(session, CAP_STEPS if only_cap else [name for name in STEPS if name not in HEAD_STEPS])
+
+        def conclude(session: Session) -> Session:
+            with session.lock():
+                self._choose_reference(session)
+                return self._run(session, HEAD_STEPS)
+
+        with _tracking_bar(sessions):
+            sessions = self._each(sessions, measure)
+        if only_cap:
+            return sessions
+        first = [one for one in sessions if one.file("face")][: not self.corpus.versions("reference")]
+        done = self._each(first, conclude) + self._each([one for one in sessions if one not in first], conclude)
+        return [session for session in sessions if session in done]
+
+    def _each(self, items: Sequence[T], work: Callable[[T], Session]) -> list[Session]:
+        """The sessions for which the work succeeded. These threads only wait: the pool does the work."""
+
+        def attempt(item: T) -> Session | None:
+            try:
+                return work(item)
+            except MdmError as error:
+                self._fail(str(error))
+            except OSError as error:
+                self._fail(system_fault(error))
+            return None
+
+        threads = ThreadPoolExecutor(self.pool.sessions)
+        try:
+            return [session for session in threads.map(attempt, items) if session]
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _ingest(self, path: Path, replace: bool) -> Session:
+        if _is_edit(path):
+            session, root = intake.take_edit(self.corpus, path), None
+        else:
+            session, root = intake.session_for(self.corpus, path)
+            self.corpus.create()
+        with session.lock():
+            if root and not intake.is_untouched(session, root):
+                self._report(session, "ingest", self.pool.run(partial(intake.take_folder, session.path, root, replace)))
+            if self._annotate(session) and session.record("gaze") and session.is_current("head"):
+                self._run(session, GAZE_STEPS)
         return session
+
+    def _annotate(self, session: Session) -> bool:
+        if stale := not session.is_current("annotate"):
+            from mdmcorpus.store.edits import update_annotations
+
+            self._report(session, "annotations", update_annotations(session))
+        return stale
 
     def _choose_rig(self, session: Session, rig: int | None, switch: bool) -> None:
         rigs, own = self.corpus.versions("rig"), session.decision("rig")
@@ -160,7 +162,7 @@ class Runner:
         with self.corpus.lock("reference"):
             number = self._make_reference(source)
         for session in self.corpus.sessions():
-            with self.corpus.lock(session):
+            with session.lock():
                 if session.decision("reference"):
                     self._take_reference(session, number)
 
@@ -177,18 +179,39 @@ class Runner:
         source = self.corpus.versions("reference")[number].fact("reference", "source")
         session.decide("reference", {"number": number, "source": source})
 
-    def _run(self, session: Session, name: str) -> None:
+    def _run(self, session: Session, names: Sequence[str]) -> Session:
+        """Each step starts as soon as those that it is made from are done. They are reported in order."""
         session.require("files")
-        step = STEPS[name]
-        inputs, record = step.digests(session), session.record(name)
-        if record is None or record.inputs != inputs or session.is_stale(name):
-            with session.writing(name, inputs) as out:
-                step.load()(session, out, self.pool)
-            self._report(session, name, out.record)
-        else:
-            self._problems(session, record)
+        self._annotate(session)
+        stale = session.stale_steps()
+        if all(name not in stale and STEPS[name].has_run_on(session) for name in names):
+            for name in names:
+                self._problems(session, session.record(name))
+            return session
 
-    def _report(self, session: Session | None, title: str, record: Record) -> None:
+        def run(name: str, sources: list[Future[Record | None]]) -> Record | None:
+            for source in sources:
+                source.result()
+            step = STEPS[name]
+            if step.has_run_on(session) and not session.is_stale(name):
+                return None
+            return self.pool.run(partial(step.run, session.path), step.splits)
+
+        running: dict[str, Future[Record | None]] = {}
+        with ThreadPoolExecutor(len(names)) as threads:
+            for name in names:
+                sources = [running[source] for source in STEPS[name].sources if source in running]
+                running[name] = threads.submit(run, name, sources)
+            for name, future in running.items():
+                if record := future.result():
+                    self._report(session, name, record)
+                else:
+                    self._problems(session, session.record(name))
+        return session
+
+    def _report(self, session: Session | None, title: str, record: Record | None) -> None:
+        if record is None:
+            return
         if session:
             self.worked.add(session.name)
             title = f"{session.name}: {title}"
@@ -210,3 +233,13 @@ class Runner:
         for session in sessions:
             if session.name not in self.worked:
                 self.say(f"{session.name}: up to date, nothing to do")
+
+
+def _is_edit(path: Path) -> bool:
+    return path.suffix.lower() == ".eaf" and path.is_file()
+
+
+def _tracking_bar(sessions: Sequence[Session]) -> AbstractContextManager[None]:
+    """The time left for all sessions. Nearly all of it goes into tracking the cap, which takes as long as its video."""
+    seconds = {one.name: one.fact("ingest", "seconds") or 0 for one in sessions if not one.file("cap_pose")}
+    return overall(f"All {len(seconds)} sessions", seconds) if len(seconds) > 1 else nullcontext()

@@ -30,7 +30,7 @@ SCAN_FRAMES, SCAN_FPS = 90, 30
 def write_rig(folder: Path, car: Car, photos: int = 44, scan: bool = True) -> None:
     """`rig.toml`, `cap.mp4` unless `scan` is off, and a survey of so many photos with the reference stills."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "rig.toml").write_text(tomli_w.dumps(_settings(car, cabin=photos > 0)))
+    (folder / "rig.toml").write_text(tomli_w.dumps(rig_settings(car, cabin=photos > 0)))
     rng = np.random.default_rng([car.seed, 3])
     if scan:
         camera, pose = VideoCamera(car.lenses[car.cap_camera], [], Optics(), rng), car.cameras[car.cap_camera]
@@ -65,7 +65,7 @@ def _turned(t: float) -> np.ndarray:
     ).as_matrix()
 
 
-def _settings(car: Car, cabin: bool) -> dict[str, Any]:
+def rig_settings(car: Car, cabin: bool) -> dict[str, Any]:
     cap = [part for part in car.cap if isinstance(part, Tag)]
     settings: dict[str, Any] = {
         "family": car.family,

@@ -31,14 +31,18 @@ def write_session(folder: Path, car: Car, drive: Drive) -> dict[str, pd.DataFram
     with ThreadPoolExecutor(2) as pool:
         parallel(pool, partial(session.write_device, folder), list(session.recorders), f"Simulating {folder.name}")
     session.write_annotations(folder)
-    driver = {"id": f"driver{drive.driver}", "glasses": "clear" if drive.glasses else "none", "simulated": True}
-    (folder / "session.toml").write_text(tomli_w.dumps({"driver": driver}))
+    (folder / "session.toml").write_text(tomli_w.dumps({"driver": session.about_driver}))
     return session.truth()
 
 
 @dataclass(frozen=True)
 class Simulation:
     script: Script
+
+    @property
+    def about_driver(self) -> dict[str, object]:
+        drive = self.script.drive
+        return {"id": f"driver{drive.driver}", "glasses": "clear" if drive.glasses else "none", "simulated": True}
 
     @cached_property
     def recorders(self) -> dict[str, sound.Recorder]:

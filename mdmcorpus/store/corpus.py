@@ -2,9 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +30,7 @@ class Session(SessionStore):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self._streams: dict[tuple[str, str], Stream] = {}
+        self._streams: dict[tuple[Any, ...], Stream] = {}
 
     def align(
         self, tables: str | Sequence[str], on: str, *, method: str = "nearest", tolerance: float | None = None
@@ -85,7 +85,7 @@ class Session(SessionStore):
         A row must lie in every named tier. Tiers and values match in any letter case; a value may be a list, or
         hold the wildcards `*` and `?`.
         """
-        _check_tiers(self.table("annotations", ["tier"]), during)
+        check_tiers(self.table("annotations", ["tier"]), during)
         return self._selected(name, during, columns)
 
     def _selected(self, name: str, during: Mapping[str, Any], columns: Sequence[str] | None) -> pd.DataFrame:
@@ -96,13 +96,27 @@ class Session(SessionStore):
         mask = inside(self.table("annotations"), self.table(name, times[:1])[times[0]].to_numpy(), during)
         return self.table(name, columns)[mask].reset_index(drop=True)
 
+    def add_tiers(self, rows: pd.DataFrame, *, replace: bool = False) -> None:
+        """Add annotations with `tier`, `start`, `end` (session time) and `value`, and perhaps `annotator`.
+
+        With `replace`, they take the place of the tiers of those names. The earlier version is kept.
+        """
+        from mdmcorpus.store.edits import add_tiers
+
+        with self.lock():
+            add_tiers(self, rows, replace)
+
+    def earlier_annotations(self) -> pd.DataFrame:
+        """Every earlier `version` of the annotations, from 1."""
+        from mdmcorpus.store.edits import earlier_annotations
+
+        return earlier_annotations(self)
+
     def frame_at(self, stream: str, t: float) -> int:
         """The frame of a stream that is nearest to a session time."""
-        frames = self._stream(stream)
-        distance = np.abs(frames.times - self.clock(stream).to_device(t))
-        if not distance.min() <= frames.period:
+        if (frame := int(self._stream(stream).nearest(self.clock(stream).to_device(t)))) < 0:
             raise MdmError(f"{self.name}: {stream!r} has no frame at {t} s, or is not aligned. See table('frames').")
-        return int(distance.argmin())
+        return frame
 
     def image(self, stream: str, frame: int | None = None, *, t: float | None = None) -> np.ndarray:
         """A video frame as (rows, columns, 3) RGB, or a depth camera's picture as (rows, columns) grey."""
@@ -113,13 +127,12 @@ class Session(SessionStore):
 
     def depth(self, stream: str, frame: int | None = None, *, t: float | None = None) -> np.ndarray:
         """A depth frame's z as (rows, columns) metres, NaN where there is no return."""
-        return self._depth_frame(stream, frame, t).z
+        return self._depth_stream(stream).depth(self._frame(stream, frame, t)).z
 
     def points(self, stream: str, frame: int | None = None, *, t: float | None = None) -> np.ndarray:
         """A depth frame's (n, 3) points in the camera's frame. Depth pictures need the rig's lens."""
-        depth = self._depth_frame(stream, frame, t)
-        xyz = self.rig.lens(stream, depth.z.shape).points(depth.z) if depth.xyz is None else depth.xyz
-        return xyz[np.isfinite(depth.z)]
+        xyz = self._depth_stream(stream).xyz(self._frame(stream, frame, t)).reshape(-1, 3)
+        return xyz.compress(np.isfinite(xyz[:, 2]), axis=0)
 
     def sound(self, stream: str, start: float, end: float) -> tuple[np.ndarray, int]:
         """A span of session time as float32 (samples, channels), NaN where nothing was recorded, and their rate."""
@@ -135,8 +148,7 @@ class Session(SessionStore):
     def _stream(self, name: str) -> "Stream":
         from mdmcorpus.store.streams import open_stream
 
-        record = self.record("ingest")
-        if (key := (name, record.folder if record else "")) not in self._streams:
+        if (key := (name, *(own and own.folder for own in map(self.record, ("ingest", "rig"))))) not in self._streams:
             self._streams[key] = open_stream(self, name)
         return self._streams[key]
 
@@ -149,17 +161,16 @@ class Session(SessionStore):
             raise MdmError(f"{self.name}: {stream!r} has no frame {frame}. Its frames are 0 to {count - 1}.")
         return int(frame)
 
-    def _depth_frame(self, stream: str, frame: int | None, t: float | None) -> Any:
+    def _depth_stream(self, stream: str) -> Any:
         if stream not in self.devices("depth"):
             raise unknown(f"depth camera in {self.name} named", stream, self.devices("depth"))
-        frames: Any = self._stream(stream)
-        return frames.depth(self._frame(stream, frame, t))
+        return self._stream(stream)
 
 
-def _check_tiers(annotations: pd.DataFrame, during: Mapping[str, Any]) -> None:
+def check_tiers(annotations: pd.DataFrame, names: Iterable[str]) -> None:
     from mdmcorpus.store.align import tier
 
-    for name in during:
+    for name in names:
         if tier(annotations, name).empty:
             raise unknown("annotated tier", name, annotations["tier"].unique())
 
@@ -220,7 +231,7 @@ class Corpus(Mapping[str, Session]):
         sessions: str | Sequence[str] | None = None,
     ) -> pd.DataFrame:
         """`Session.select` for all sessions, or those named, with a `session` column."""
-        _check_tiers(self.table("annotations", ["tier"]), during)
+        check_tiers(self.table("annotations", ["tier"]), during)
         parts = {one.name: one._selected(name, during, columns) for one in self._having(name, sessions)}
         return pd.concat(parts, names=["session", None]).reset_index(0).reset_index(drop=True)
 
@@ -246,10 +257,15 @@ class Corpus(Mapping[str, Session]):
         if not (self.path / "corpus.json").exists():
             write_json(self.path / "corpus.json", {"format": FORMAT})
 
-    def lock(self, part: Session | str) -> Any:
-        """Only one command at a time may write a session, the rigs or the reference faces."""
-        name = part if isinstance(part, str) else f"session {part.name}"
-        return locked(self.path / "locks" / f"{name}.lock", name) if os.access(self.path, os.W_OK) else nullcontext()
+    def splits(self, shares: Sequence[float] = (0.6, 0.2, 0.2), seed: int = 0) -> pd.DataFrame:
+        """Each session's `driver` and `split`: `train`, `validation` or `test`. A driver never changes sides."""
+        from mdmcorpus.store.draws import splits
+
+        return splits(self.path, {session.name: session.driver for session in self.sessions()}, shares, seed)
+
+    def lock(self, kind: str) -> AbstractContextManager[None]:
+        """Only one command at a time may write the rigs, or the reference faces."""
+        return locked(self.path, kind)
 
     def versions(self, kind: str) -> dict[int, StepFolder]:
         """The corpus's `rig` or `reference` folders by number. Each is written once, and never changed."""

@@ -18,13 +18,14 @@ def flush(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden file to write, which takes the place of `path` once it is complete."""
+def replacing(path: Path, durable: bool = True) -> Iterator[Path]:
+    """A hidden file to write, which takes the place of `path` once it is complete and, if `durable`, on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         yield partial
-        flush(partial)
+        if durable:
+            flush(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,8 +1,9 @@
 """One session's folder: its steps, tables, clocks and settings."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,10 +25,13 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def locked(path: Path, what: str) -> Iterator[None]:
+def locked(corpus: Path, what: str) -> Iterator[None]:
     """Hold a lock file, waiting for another command to let go of it. The system frees a killed holder's lock."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
+    if not os.access(corpus, os.W_OK):  # nothing can be written, so nothing needs a lock
+        yield
+        return
+    (corpus / "locks").mkdir(exist_ok=True)
+    lock = FileLock(corpus / "locks" / f"{what}.lock")
     try:
         lock.acquire(timeout=1)
     except Timeout:
@@ -40,7 +44,7 @@ def locked(path: Path, what: str) -> Iterator[None]:
 
 
 def command_for(step: str) -> str:
-    return step if step in ("ingest", "sync") else "label"
+    return {"ingest": "ingest", "annotate": "ingest", "sync": "sync"}.get(step, "label")
 
 
 def quoted(word: object) -> str:
@@ -120,7 +124,8 @@ class SessionStore(StepFolder):
 
     def command(self, step: str) -> str:
         """The command that brings a step up to date."""
-        return f"mdm {command_for(step)} {quoted(self.raw if step == 'ingest' else self.name)}"
+        verb = command_for(step)
+        return f"mdm {verb} {quoted(self.raw if verb == 'ingest' else self.name)}"
 
     def clocks(self, refined: bool = True) -> dict[str, Clock]:
         """Each device's clock, as well as it is known now. Before sync, that is only the session's own."""
@@ -154,6 +159,14 @@ class SessionStore(StepFolder):
     def raw(self) -> Path:
         """The folder that the session was ingested from."""
         return Path(self.fact("ingest", "raw"))
+
+    @property
+    def driver(self) -> str:
+        return self.settings.driver.id or self.name
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Only one command at a time may write a session."""
+        return locked(self.path.parent.parent, f"session {self.name}")
 
     def devices(self, *kinds: str) -> list[str]:
         """The devices that have files of any of these kinds; all devices when none is given."""

@@ -156,7 +156,7 @@ class StepFolder:
             known[step] = record is not None and (
                 not self._is_intact(step, record)
                 or self.digests(record.inputs) != record.inputs
-                or any(self.is_stale(source, known) for source in _sources(record.inputs))
+                or any(self.is_stale(source, known) for source in sources_of(record.inputs))
             )
         return known[step]
 
@@ -199,7 +199,7 @@ class StepFolder:
                 shutil.rmtree(old, ignore_errors=True)
 
 
-def _sources(inputs: Iterable[str]) -> set[str]:
+def sources_of(inputs: Iterable[str]) -> set[str]:
     """The steps that wrote these inputs."""
     return {TABLES[name].step if name in TABLES else name.split(".")[0] for name in inputs} - {"decisions"}
 

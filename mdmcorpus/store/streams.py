@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,12 @@ from mdmcorpus.formats import video
 from mdmcorpus.formats.audio import sound_blocks
 from mdmcorpus.formats.depth import DepthFrame, read_depth
 from mdmcorpus.formats.image import as_8_bit, read_grey
+from mdmcorpus.geometry.trajectory import bracket
 from mdmcorpus.store.raw import frame_names
 from mdmcorpus.store.session import SessionStore
+
+if TYPE_CHECKING:
+    from mdmcorpus.geometry.lens import Lens
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,12 @@ class Stream:
     @property
     def end(self) -> float:
         return float(self.times[-1] + self.period)
+
+    def nearest(self, device_times: np.ndarray) -> np.ndarray:
+        """The frame nearest to each time; -1 where none is within a frame's length."""
+        before, after, _ = bracket(self.times, device_times)
+        frames = np.where(self.times[after] - device_times < device_times - self.times[before], after, before)
+        return np.where(np.abs(self.times[frames] - device_times) <= self.period, frames, -1)
 
     def greys(self, frames: Sequence[int] | np.ndarray) -> Iterator[np.ndarray | None]:
         """8-bit pictures of ascending frames; None for one that has no picture."""
@@ -90,6 +100,10 @@ class VideoStream(Stream):
         for clip in self.clips(frames):
             yield from (None if frame is None else video.luma(frame) for frame in clip.decode())
 
+    def first_picture(self) -> Any:
+        """The first decoded frame, which shows the stream's size and rotation; None if its start is damaged."""
+        return next(filter(None, (frame for clip in self.clips(self.keyframes[:8]) for frame in clip.decode())), None)
+
     def picture(self, frame: int) -> np.ndarray | None:
         [decoded] = self.clips([frame])[0].decode(threads=0)
         return None if decoded is None else video.rgb(decoded)
@@ -110,6 +124,15 @@ class DepthStream(Stream):
 
     def depth(self, frame: int) -> DepthFrame:
         return read_depth(self._file("depth", frame))
+
+    @cached_property
+    def _lens(self) -> "Lens":
+        return self.session.rig.lens(self.name, self.depth(0).z.shape)
+
+    def xyz(self, frame: int) -> np.ndarray:
+        """(rows, columns, 3) points in the camera's frame, NaN where there is no return."""
+        depth = self.depth(frame)
+        return self._lens.points(depth.z) if depth.xyz is None else depth.xyz
 
     def greys(self, frames: Sequence[int] | np.ndarray) -> Iterator[np.ndarray | None]:
         for frame in frames:

@@ -1,13 +1,17 @@
 """Every table, declared once. Parquet schemas, `schemas/` and the manual's reference page come from here."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import pyarrow as pa
 
 from mdmcorpus.errors import unknown
 
-STEP_ORDER = ("ingest", "sync", "rig", "cap_model", "cap", "cameras", "face", "reference", "head", "board", "gaze")
+STEP_ORDER = (
+    "ingest", "annotate", "sync", "rig", "cap_model", "cap", "cameras", "face", "reference", "head", "board", "gaze"
+)  # fmt: skip
 TYPES = {
     "text": pa.string(),
     "integer": pa.int64(),
@@ -61,6 +65,12 @@ class Table:
     def stored(self) -> pa.Schema:
         return pa.schema([field for field in self.schema if field.name not in self.times], self.schema.metadata)
 
+    def column_lines(self) -> Iterator[str]:
+        """The columns as a Markdown table."""
+        yield "| column | type | unit | meaning |\n| --- | --- | --- | --- |"
+        for (kind, unit, about), columns in groupby(self.declared, lambda own: (own.type, own.unit, own.about)):
+            yield f"| {', '.join(f'`{column.name}`' for column in columns)} | {kind} | {unit} | {about} |"
+
 
 def _position(about: str, prefix: str = "") -> tuple[Column, ...]:
     return tuple(Column(prefix + axis, "number", about, "m") for axis in "xyz")
@@ -96,6 +106,17 @@ CLOCK = (
     Column("via", "text", "the device that it was aligned to"),
     Column("error", "number", "estimate of the largest error in this stretch", "s"),
 )
+ANNOTATION = (
+    Column("tier", "text", "as the file has it"),
+    *SPAN,
+    Column("value", "text", "as the file has it"),
+    Column("parent_tier", "text", "the tier it depends on"),
+    Column("participant", "text", "as the tier states"),
+    Column("annotator", "text", "as the tier states"),
+    Column("file", "text", "that its tier came from, relative to the raw session folder"),
+    Column("device", "text", "the device of the linked media; null when the file is on the session's clock"),
+    Column("id", "text", "stays the same until the annotation is edited"),
+)
 
 TABLES = dict([
     _table(
@@ -123,13 +144,10 @@ TABLES = dict([
         Column("channel", "integer", "from 0"), Column("sample_rate", "integer", "on the device's clock", "Hz"), *SPAN,
     ),
     _table(
-        "annotations", "ingest", "annotation",
-        Column("tier", "text", "as the file has it"), *SPAN, Column("value", "text", "as the file has it"),
-        Column("parent_tier", "text", "the tier it depends on"),
-        Column("participant", "text", "as the tier states"),
-        Column("annotator", "text", "as the tier states"),
-        Column("file", "text", "relative to the raw session folder"),
-        Column("device", "text", "the device of the linked media; null when the file is on the session's clock"),
+        "statements", "ingest", "thing that an ELAN file says", *ANNOTATION,
+        Column("says", "text", "an annotation is `added`, `kept` or `removed`; a tier and its value are `allowed`"),
+        Column("document", "text", "`raw`, or the export that the file was edited from"),
+        exported=False,
     ),
     _table(
         "elan_links", "ingest", "recording that an ELAN file links",
@@ -166,6 +184,12 @@ TABLES = dict([
         Column("frame", "integer", "of the board's camera"),
         Column("u", "number", "column", "px"), Column("v", "number", "row", "px"),
         Column("distance", "number", "from that camera; null for a far target", "m"),
+        exported=False,
+    ),
+    _table("annotations", "annotate", "annotation", *ANNOTATION),
+    _table(
+        "vocabularies", "annotate", "value that a tier allows",
+        Column("tier", "text", "as the file has it"), Column("value", "text", "null for a tier that allows any"),
         exported=False,
     ),
     _table("clocks", "sync", "unbroken stretch of a device's clock", *CLOCK),

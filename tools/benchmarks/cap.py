@@ -12,7 +12,7 @@ from benchmarks.peers import cap_peers
 from mdmcorpus import Session, open_corpus
 from mdmcorpus.geometry.pose import Rotation, degrees_between, pose_of
 from mdmcorpus.label.cap import chunks_of
-from mdmcorpus.pipeline.runner import cores, local_pool
+from mdmcorpus.pipeline.pools import cores, local_pool
 from mdmcorpus.simulate import Car, Drive, write_rig
 from mdmcorpus.simulate.cameras import Optics
 from mdmcorpus.simulate.compare import paired, rotation_errors

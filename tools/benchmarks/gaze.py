@@ -13,8 +13,8 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from benchmarks.common import fresh, mdm, timed
 from mdmcorpus.geometry.pose import ANGLES, POSITION
 from mdmcorpus.models import ExactGP, GazeGP, LinearGaze, load_model
-from mdmcorpus.models.dataset import TARGETS
-from mdmcorpus.models.regions import distances, sphere_share
+from mdmcorpus.models.gaze.dataset import TARGETS
+from mdmcorpus.models.gaze.regions import distances, sphere_share
 from mdmcorpus.simulate.gaze import gaze_labels, true_distribution
 
 INPUTS = POSITION + ANGLES

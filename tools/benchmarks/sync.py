@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks.common import fresh, mdm, measured
 from mdmcorpus import open_corpus
-from mdmcorpus.pipeline.runner import Runner, local_pool
+from mdmcorpus.pipeline.pools import local_pool
+from mdmcorpus.pipeline.runner import Runner
 from mdmcorpus.simulate.hard_sound import judged, write_hard_session
 from mdmcorpus.store.corpus import Corpus
 
@@ -21,7 +22,7 @@ def hard_cases(work: Path) -> Iterator[dict[str, Any]]:
             for seed in seeds:
                 truth = write_hard_session(raw := fresh(work / "hard"), seed, seconds)
                 runner = Runner(Corpus(fresh(work / "hard-corpus")), pool, say=len, complain=len)
-                for verdict, error in judged(runner.sync(runner.ingest(raw)), truth).values():
+                for verdict, error in judged(runner.sync(runner.ingest([raw]))[0], truth).values():
                     verdicts[verdict] += 1
                     errors += [error] * (verdict == "good")
         counts = {name: verdicts[name] for name in ("good", "flagged", "refused", "unrelated", "wrong")}

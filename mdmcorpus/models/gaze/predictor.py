@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import MdmError, reading, unknown
-from mdmcorpus.models.base import GazeModel
-from mdmcorpus.models.baselines import DensityNetwork, LinearGaze, NetworkGaze
-from mdmcorpus.models.dataset import Columns, Dataset
-from mdmcorpus.models.exact_gp import MEANS, ExactGP
-from mdmcorpus.models.files import read_models, write_models
-from mdmcorpus.models.gaze_gp import GazeGP
-from mdmcorpus.models.regions import sphere_share
+from mdmcorpus.models.gaze.base import GazeModel
+from mdmcorpus.models.gaze.baselines import DensityNetwork, LinearGaze, NetworkGaze
+from mdmcorpus.models.gaze.dataset import Columns, Dataset
+from mdmcorpus.models.gaze.exact_gp import MEANS, ExactGP
+from mdmcorpus.models.gaze.files import read_models, write_models
+from mdmcorpus.models.gaze.gaze_gp import GazeGP
+from mdmcorpus.models.gaze.regions import sphere_share
 
 FEWEST_FRAMES = 20
 MODELS: dict[str, Callable[[], GazeModel]] = {

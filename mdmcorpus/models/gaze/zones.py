@@ -8,9 +8,8 @@ import pandas as pd
 from scipy.spatial import ConvexHull
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.geometry.pose import POSITION
-from mdmcorpus.models.base import GazeModel
-from mdmcorpus.models.regions import unit_vectors
+from mdmcorpus.geometry.pose import POSITION, unit_vectors
+from mdmcorpus.models.gaze.base import GazeModel
 from mdmcorpus.store.rig_settings import Zone
 
 DRAWS = 256  # directions that stand for one frame's distribution

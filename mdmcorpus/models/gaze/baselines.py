@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from mdmcorpus.models.base import Data, GazeModel, with_ones
-from mdmcorpus.models.network import network_outputs, train_networks
+from mdmcorpus.models.gaze.base import Data, GazeModel, with_ones
+from mdmcorpus.models.gaze.network import network_outputs, train_networks
 
 
 class LinearGaze(GazeModel):

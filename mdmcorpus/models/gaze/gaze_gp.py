@@ -8,8 +8,8 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.stats import chi, t
 
-from mdmcorpus.models.base import BLOCK, Data, GazeModel, similarity, subsample, with_ones
-from mdmcorpus.models.exact_gp import best_hyperparameters
+from mdmcorpus.models.gaze.base import BLOCK, Data, GazeModel, similarity, subsample, with_ones
+from mdmcorpus.models.gaze.exact_gp import best_hyperparameters
 
 MOST_FOLDS = 16
 ROUNDS = 5

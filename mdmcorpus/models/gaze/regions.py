@@ -28,13 +28,6 @@ def sphere_share(mean: np.ndarray, sd: np.ndarray, radius: Any) -> np.ndarray:
     return strips.mean(1) / 4
 
 
-def unit_vectors(angles: np.ndarray) -> np.ndarray:
-    azimuth, elevation = np.moveaxis(np.radians(angles), -1, 0)
-    return np.stack(
-        [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)], axis=-1
-    )
-
-
 def distances_to(points: np.ndarray, eyes: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
     """`distances` of the directions from the eyes to (..., 3) points of the cabin."""
     angles = np.column_stack(direction_of(points.reshape(-1, 3) - eyes))

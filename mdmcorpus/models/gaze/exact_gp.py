@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, lapack
 from scipy.optimize import minimize
 
-from mdmcorpus.models.base import Data, GazeModel, similarity, subsample, with_ones
-from mdmcorpus.models.network import network_outputs, train_networks
+from mdmcorpus.models.gaze.base import Data, GazeModel, similarity, subsample, with_ones
+from mdmcorpus.models.gaze.network import network_outputs, train_networks
 
 MEANS = ("zero", "constant", "linear", "neural")
 ROUGH_FIT = 400  # rows whose quick fit starts the fit to all

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.analysis.training import training_table
-from mdmcorpus.errors import MdmError, reading, unknown
-from mdmcorpus.formats.table import plain, read_sheet
+from mdmcorpus.errors import MdmError, unknown
+from mdmcorpus.formats.named_table import read_named
 from mdmcorpus.geometry.pose import ANGLES, POSITION, angles_of, from_angles, pose_of
 from mdmcorpus.label.protocol import protocol_columns
 from mdmcorpus.store.corpus import Session
@@ -91,7 +91,7 @@ def head_rows(sessions: Sequence[Session], columns: Columns) -> pd.DataFrame:
         face = session.table("cameras", where={"stream": "face"}).dropna(subset="qw")
         position = head[POSITION].to_numpy(copy=True)
         across = pose_of(face.iloc[0]).inv().apply(position)[:, :2] if len(face) else position[:, 1:] * (1, -1)
-        about = {"session": session.name, "driver": session.table("drivers")["driver"][0]}
+        about = {"session": session.name, "driver": session.driver}
         driving = protocol_columns(session, head["t"].to_numpy())["driving"]
         parts.append(head.assign(**dict(zip(ACROSS, across.T)), **about, driving=driving))
     rows = pd.concat(parts, ignore_index=True)
@@ -115,29 +115,16 @@ def from_corpus(sessions: Sequence[Session], columns: Columns) -> Dataset:
 def from_file(path: Path, columns: Columns, driver: str, labelled: bool = True) -> Dataset:
     """A Parquet file or folder, or a typed table. Column names match in any letter case."""
     numeric = columns.inputs + columns.targets * labelled
-    if path.is_dir() or path.suffix.lower() == ".parquet":
-        with reading(path, "Parquet"):
-            rows = pd.read_parquet(path)
-    else:
-        sheet = read_sheet(path, "|".join(plain(name) for name in [*numeric, driver]))
-        numbers = {plain(name) for name in [*numeric, *["y", "z"] * bool(set(ACROSS) & set(numeric))]}
-        rows = pd.DataFrame({name: sheet.texts(index) for index, name in enumerate(sheet.header) if name}).replace(
-            "", None
-        )
-        for name in (name for name in sheet.header if plain(name) in numbers):
-            rows[name] = sheet.numbers(sheet.find(plain(name)) or 0)
-    wanted = {plain(name): name for name in [*numeric, "driving", "glance", "y", "z"]} | {plain(driver): "driver"}
-    rows = rows.drop(columns="driver", errors="ignore") if plain(driver) != "driver" else rows
-    rows = rows.rename(columns=lambda name: wanted.get(plain(str(name)), name)).reset_index(drop=True)
+    spare = [name for name in ["y", "z"] * bool(set(ACROSS) & set(numeric)) if name not in numeric]
+    optional = [*spare, *ACROSS, "driving", "glance", *[driver] * (not labelled and not columns.normalised)]
+    rows = read_named(path, numeric + spare, [driver, "driving", "glance"], optional)
+    rows = rows.drop(columns=["driver"] * (driver != "driver"), errors="ignore").rename(columns={driver: "driver"})
     if {"y", "z"} <= set(rows) and not set(ACROSS) & set(rows):
         rows = rows.assign(
             across=pd.to_numeric(rows["y"], errors="coerce"), down=-pd.to_numeric(rows["z"], errors="coerce")
         )
-    for name in [*numeric, *["driver"] * (labelled or columns.normalised)]:
-        if name not in rows:
-            raise MdmError(f"{path}: {unknown('column', driver if name == 'driver' else name, map(str, rows))}")
-        if name != "driver" and not pd.api.types.is_numeric_dtype(rows[name]):
-            raise MdmError(f"{path}: the column {name!r} does not hold numbers. Name another.")
+    if missing := [name for name in numeric if name not in rows]:
+        raise MdmError(f"{path}: has no column {missing[0]!r}, nor y and z to take it from. Choose other --inputs.")
     if "driving" in rows:
         rows["driving"] = _as_booleans(rows["driving"], path)
     return Dataset(

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.models.base import subsample
-from mdmcorpus.models.dataset import INPUT_SETS, Dataset
-from mdmcorpus.models.predictor import FEWEST_FRAMES, fit_model, make_model
-from mdmcorpus.models.regions import distances, sphere_share
+from mdmcorpus.models.gaze.base import subsample
+from mdmcorpus.models.gaze.dataset import INPUT_SETS, Dataset
+from mdmcorpus.models.gaze.predictor import FEWEST_FRAMES, fit_model, make_model
+from mdmcorpus.models.gaze.regions import distances, sphere_share
 from mdmcorpus.progress import parallel
 
 RADII = np.append(0, np.geomspace(0.05, 30, 160))  # standard deviations

@@ -6,7 +6,7 @@ It is compiled because a framework spends a hundred times longer on each of thes
 import numpy as np
 
 from mdmcorpus.geometry.lens import compiled
-from mdmcorpus.models.base import Data, subsample
+from mdmcorpus.models.gaze.base import Data, subsample
 
 WIDTH, BATCH, LEARNING_RATE, EPOCHS = 12, 32, 0.001, 1000
 MOST_FRAMES = 20_000

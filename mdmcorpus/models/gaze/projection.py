@@ -10,11 +10,11 @@ import pandas as pd
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import POSITION
 from mdmcorpus.label.targets import RoadCamera
-from mdmcorpus.models.base import GazeModel
-from mdmcorpus.models.dataset import TARGETS, Dataset, head_rows
-from mdmcorpus.models.predictor import Predictor
-from mdmcorpus.models.regions import distances_to
-from mdmcorpus.models.zones import Patch, Plane, zone_probabilities
+from mdmcorpus.models.gaze.base import GazeModel
+from mdmcorpus.models.gaze.dataset import TARGETS, Dataset, head_rows
+from mdmcorpus.models.gaze.predictor import Predictor
+from mdmcorpus.models.gaze.regions import distances_to
+from mdmcorpus.models.gaze.zones import Patch, Plane, zone_probabilities
 from mdmcorpus.store.corpus import Session
 from mdmcorpus.store.rig_settings import Zone
 
@@ -112,9 +112,8 @@ class Projection:
 
 def projections(sessions: Sequence[Session], predictor: Predictor) -> Iterator[Projection]:
     """A driver's sessions are read together, since the normalisation takes its means over all of them."""
-    drivers = [session.table("drivers")["driver"][0] for session in sessions]
-    for driver in dict.fromkeys(drivers):
-        own = [session for session, name in zip(sessions, drivers) if name == driver]
+    for driver in dict.fromkeys(session.driver for session in sessions):
+        own = [session for session in sessions if session.driver == driver]
         rows = head_rows(own, predictor.columns)
         for session in own:
             yield Projection(session, predictor, Dataset(rows[rows["session"] == session.name], predictor.columns))

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Sessions, opened
+from mdmcorpus.cli.gaze import Zones
+from mdmcorpus.errors import MdmError
+
+
+def glances(
+    sessions: Sessions = None,
+    tier: Annotated[str | None, typer.Option(help="A tier whose values are zones; by default, the protocol's.")] = None,
+    model: Annotated[Path | None, typer.Option(help="A file from `mdm gaze train`, in place of a tier.")] = None,
+    zones: Zones = None,
+    road: Annotated[list[str], typer.Option(help="A zone that is the road. Repeat it for several.")] = ["road"],  # noqa: B006
+    out: Annotated[Path, typer.Option(help="The Parquet file to write.")] = Path("glances.parquet"),
+    corpus: CorpusFolder = DEFAULT_CORPUS,
+) -> None:
+    """Count and time glances for each driver, activity and zone."""
+    from mdmcorpus.analysis.glances import glance_table
+    from mdmcorpus.export.owned import write_frame
+    from mdmcorpus.models.gaze.glance_sources import from_model, from_tier
+    from mdmcorpus.store.rig import RigFolder
+
+    if tier and model:
+        raise MdmError("give either --tier or --model, not both.")
+    given = RigFolder(zones).settings.zones if zones else None
+    if model:
+        source, spans = from_model(opened(corpus, sessions, "head_pose", "Run: mdm label"), model, given, road)
+    else:
+        source, spans = from_tier(opened(corpus, sessions, "annotations", "Run: mdm ingest RAW"), tier, given, road)
+    write_frame(out, table := glance_table(spans, road, source))
+    print(table.drop(columns="source").round(2).to_string(index=False, max_rows=80, na_rep=""))
+    print(f"Source: {source}. Time without a zone counts as unknown, not as the road.\nWrote {out}")

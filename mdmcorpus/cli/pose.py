@@ -1,0 +1,138 @@
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from mdmcorpus.cli.benchmark import Absolute, ScoresFolder, score
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Seed, Sessions, Shares, opened, running, say
+from mdmcorpus.errors import MdmError, extra, listed
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from mdmcorpus.models.head.network import PointCloudPose
+    from mdmcorpus.store.corpus import Session
+
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Head pose from point clouds: train, evaluate and use models."
+)
+
+ICP = "icp"
+Stream = Annotated[str | None, typer.Option(help="The depth camera, if there are several.")]
+Device = Annotated[str | None, typer.Option(help="cpu or cuda; cuda by default, if there is one.")]
+Model = Annotated[str, typer.Argument(help=f"A file from `mdm pose train`, or {ICP} for the untrained baseline.")]
+
+
+@app.command()
+def train(
+    sessions: Sessions = None,
+    out: Annotated[Path, typer.Option(help="The model file to write.")] = Path("pose.npz"),
+    steps: Annotated[int, typer.Option(min=1, help="Batches of 32 frames to learn from.")] = 20_000,
+    frames: Annotated[int, typer.Option(min=1, help="About the most frames to take of a session.")] = 3000,
+    shares: Shares = (0.6, 0.2, 0.2),
+    seed: Seed = 0,
+    stream: Stream = None,
+    device: Device = None,
+    jobs: Jobs = None,
+    corpus: CorpusFolder = DEFAULT_CORPUS,
+) -> None:
+    """Train the point-cloud network on the train split's drivers. Run it again to resume."""
+    torch = extra("torch", "learn")
+    from mdmcorpus.models.head import training
+    from mdmcorpus.models.head.dataset import HeadPoseDataset
+    from mdmcorpus.models.head.network import FILE
+    from mdmcorpus.models.head.predictions import depth_stream
+    from mdmcorpus.pipeline.pools import cores
+    from mdmcorpus.store.corpus import open_corpus
+
+    FILE.check_replaceable(out)
+    labelled, store = opened(corpus, sessions, "head_pose", "Run: mdm label"), open_corpus(corpus)
+    name, where = depth_stream(labelled, stream), training.chosen_device(device)
+    sides, sets = store.splits(shares, seed).set_index("session")["split"], {}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    for side in ("train", "validation"):
+        if own := [one for one in labelled if sides[one.name] == side and name in one.devices("depth")]:
+            every = (
+                sum(len(one.table("frames", ["frame"], where={"stream": name})) for one in own) // (len(own) * frames)
+                + 1
+            )
+            sets[side] = HeadPoseDataset(store, name, sessions=[one.name for one in own], every=every, jobs=jobs)
+            say(f"{side}: {len(sets[side])} frames of {sets[side].labels['driver'].nunique()} drivers")
+    if "train" not in sets:
+        raise MdmError("none of these sessions' drivers is in the train split. Name others, or pass --shares 1 0 0.")
+    torch.set_num_threads(jobs or cores())
+    training.train(sets["train"], sets.get("validation"), out, steps, seed, where, say)
+    print(f"Wrote {out}. To score it on other drivers: mdm pose evaluate {out}")
+
+
+def _loaded(model: str, device: str | None) -> "PointCloudPose | None":
+    if model == ICP:
+        return None
+    extra("torch", "learn").set_num_threads(1)
+    from mdmcorpus.models.head.network import PointCloudPose
+    from mdmcorpus.models.head.training import chosen_device
+
+    return PointCloudPose.load(model).to(chosen_device(device))
+
+
+def _predicted(
+    model: "PointCloudPose | None", sessions: list["Session"], stream: str | None, corpus: Path, jobs: int | None
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    from mdmcorpus.models.head.predictions import depth_stream, predictions
+
+    name = depth_stream(sessions, stream)
+    with running(corpus, jobs) as runner:
+        having = [session for session in sessions if name in session.devices("depth")]
+        return pd.concat(runner.pool.map(partial(predictions, model, name), having), ignore_index=True)
+
+
+@app.command()
+def predict(
+    model: Model,
+    sessions: Sessions = None,
+    out: Annotated[Path, typer.Option(help="The Parquet file to write.")] = Path("pose-predictions.parquet"),
+    stream: Stream = None,
+    device: Device = None,
+    jobs: Jobs = None,
+    corpus: CorpusFolder = DEFAULT_CORPUS,
+) -> None:
+    """Estimate the head's rotation in every depth frame, without the cap."""
+    from mdmcorpus.export.owned import mark_of, write_frame
+
+    mark_of(out)
+    rows = _predicted(
+        _loaded(model, device), opened(corpus, sessions, "cameras", "Run: mdm label"), stream, corpus, jobs
+    )
+    write_frame(out, rows)
+    print(f"Wrote {out}: {rows['yaw'].count()} of {len(rows)} frames have a prediction")
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    sessions: Sessions = None,
+    out: ScoresFolder = Path("pose-evaluation"),
+    absolute: Absolute = False,
+    stream: Stream = None,
+    device: Device = None,
+    jobs: Jobs = None,
+    corpus: CorpusFolder = DEFAULT_CORPUS,
+) -> None:
+    """Score a model beside ICP, on the drivers that it has neither learnt from nor been validated on."""
+    from mdmcorpus.analysis.estimates import table_estimates
+    from mdmcorpus.export.owned import write_frame
+
+    network, labelled = _loaded(model, device), opened(corpus, sessions, "head_pose", "Run: mdm label")
+    seen = [session for session in labelled if network is not None and session.driver in network.drivers]
+    if len(seen) == len(labelled) or (sessions and seen):
+        raise MdmError(
+            f"{model}: knows the drivers of {listed(one.name for one in seen)}. Choose other drivers' sessions."
+        )
+    new, estimators = [session for session in labelled if session not in seen], {}
+    for name, own in {"network": network, ICP: None}.items() if network is not None else [(ICP, None)]:
+        write_frame(file := out / f"{name}.parquet", rows := _predicted(own, new, stream, corpus, jobs))
+        estimators[name] = table_estimates(rows, file, {session.name: session for session in new})
+    score(estimators, absolute, None, out)

@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, opened, running
+
+
+def report(
+    sessions: Sessions = None,
+    out: Annotated[Path, typer.Option(help="The folder for the pages.")] = Path("report"),
+    jobs: Jobs = None,
+    corpus: CorpusFolder = DEFAULT_CORPUS,
+) -> None:
+    """Write pages that show the corpus and each session, and open offline."""
+    from mdmcorpus.report.pages import write_report
+
+    with running(corpus, jobs) as runner:
+        write_report(runner.corpus, opened(corpus, sessions, "files", "Run: mdm ingest RAW"), out, runner.pool)
+    print(f"Wrote {out / 'index.html'}")

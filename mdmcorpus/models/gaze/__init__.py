@@ -1,0 +1,1 @@
+"""Gaze regions from head pose."""

@@ -1,0 +1,50 @@
+"""Where `mdm glances` learns which zone a driver looks at. Each source gives its name, and every session's spans."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from mdmcorpus.analysis.glances import frame_spans, tier_spans
+from mdmcorpus.errors import MdmError, unknown
+from mdmcorpus.formats.table import plain
+from mdmcorpus.models.gaze.predictor import Predictor
+from mdmcorpus.models.gaze.projection import projections
+from mdmcorpus.progress import progress
+from mdmcorpus.store.corpus import Session, check_tiers
+from mdmcorpus.store.rig_settings import Zone
+
+Zones = Mapping[str, Zone]
+Source = tuple[str, list[tuple[Session, pd.DataFrame]]]
+
+
+def _zones(session: Session, given: Zones | None) -> Zones:
+    return given or (session.rig.settings.zones if session.fact("rig", "settings") else {})
+
+
+def _check_road(road: Sequence[str], names: set[str]) -> None:
+    for name in road:
+        if plain(name) not in map(plain, names):
+            raise MdmError(f"--road must name the zone that is the road, and {unknown('zone', name, names)}")
+
+
+def from_tier(sessions: Sequence[Session], name: str | None, zones: Zones | None, road: Sequence[str]) -> Source:
+    annotations = pd.concat({one.name: one.table("annotations") for one in sessions})
+    if len(unaligned := annotations[annotations["start"].isna() & annotations["device_start"].notna()]):
+        raise MdmError(f"{unaligned.index[0][0]}: its annotations are on a clock that is not aligned. Run: mdm sync")
+    check_tiers(annotations, [name] if name else [])
+    spans = [(session, tier_spans(session, name, _zones(session, zones), road[0])) for session in sessions]
+    # A tier may hold only the glances away from the road, so the default name need not occur in it.
+    _check_road([own for own in road if own != "road"], {zone for _, own in spans for zone in own["zone"]})
+    tiers = sessions[0].settings.tiers
+    return f"the tier {name!r}" if name else f"the tiers {tiers.markers!r} and {tiers.road!r}", spans
+
+
+def from_model(sessions: Sequence[Session], file: Path, zones: Zones | None, road: Sequence[str]) -> Source:
+    spans = []
+    for own in progress(projections(sessions, Predictor.load(file)), "Predicting", len(sessions)):
+        if not (named := _zones(own.session, zones)):
+            raise MdmError(f"{own.session.name}: its rig has no zones. Add [zones] to rig.toml, and pass --zones RIG.")
+        _check_road(road, set(named))
+        spans.append((own.session, frame_spans(own.data.rows["t"].to_numpy(), own.zones(named))))
+    return f"estimates of the gaze model {file.name!r}, from head pose", spans

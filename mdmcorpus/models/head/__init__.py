@@ -1,0 +1,1 @@
+"""Head pose from point clouds. Only `dataset`, `network` and `training` need PyTorch."""

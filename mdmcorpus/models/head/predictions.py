@@ -1,0 +1,46 @@
+"""An estimator's head pose for every depth frame of a session, as the table that `mdm benchmark` reads."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from mdmcorpus.errors import MdmError, listed
+from mdmcorpus.geometry.pose import ANGLES, Rotation, angles_of, spread
+from mdmcorpus.label.cameras import Spans
+from mdmcorpus.models.head.icp import icp_rotations
+from mdmcorpus.progress import progress
+from mdmcorpus.store.corpus import Session
+
+if TYPE_CHECKING:
+    from mdmcorpus.models.head.network import PointCloudPose
+
+
+def depth_stream(sessions: Sequence[Session], name: str | None) -> str:
+    """The depth camera that is named, or the only one."""
+    names = sorted({own for session in sessions for own in session.devices("depth")})
+    if not names:
+        raise MdmError("no session has a depth camera, which head pose from point clouds needs. Ingest one that has.")
+    if name is None and len(names) == 1:
+        return names[0]
+    if name is None or name.lower() not in names:
+        raise MdmError(f"name the depth camera with --stream. Choose from: {listed(names)}")
+    return name.lower()
+
+
+def predictions(model: "PointCloudPose | None", stream: str, session: Session) -> pd.DataFrame:
+    """Yaw, pitch and roll in the cabin, by the network or else by ICP. The cap plays no part."""
+    rows = session.table("frames", ["stream", "frame", "t", "device_t"], where={"stream": stream})
+    cameras, placed, _ = Spans.of(session, "cameras", stream).at(rows.pop("device_t").to_numpy())
+    if not placed.any():
+        raise MdmError(f"{session.name}: {stream!r} is not placed in the cabin. See: mdm status {session.name}")
+    cloud = partial(session.points, stream)
+    frames = progress(range(len(rows)), f"{session.name}: {'ICP' if model is None else 'predicting'}", len(rows))
+    found = icp_rotations(cloud, cameras.rotation, frames) if model is None else model.predict(map(cloud, frames))
+    known = placed & np.isfinite(found[:, 0])
+    rotations = Rotation.from_quat(found[known])
+    angles = angles_of(rotations if model is None else cameras.rotation[known] * rotations)
+    rows.insert(0, "session", session.name)
+    return rows.assign(**dict(zip(ANGLES, spread(angles, known).T)))

@@ -1,0 +1,1 @@
+"""Looking at a corpus: static pages, and playback in Rerun."""

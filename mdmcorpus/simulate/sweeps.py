@@ -1,0 +1,62 @@
+"""Drivers who turn their heads every way before a depth camera, labelled with the truth instead of a cap."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import tomli_w
+from scipy.interpolate import PchipInterpolator
+
+from mdmcorpus.geometry.pose import ANGLES, angles_of, columns_of
+from mdmcorpus.simulate.car import Car
+from mdmcorpus.simulate.drive import Drive, Script
+from mdmcorpus.simulate.rig import rig_settings
+from mdmcorpus.simulate.session import Simulation
+from mdmcorpus.store.session import SessionStore
+
+CAMERA = "picoflex"
+WIDEST = np.array([80, 30, 20, 0.03, 0.03, 0.015])  # yaw, pitch and roll, and the neck's shift
+
+
+class Sweep(Script):
+    @cached_property
+    def _motion(self) -> PchipInterpolator:
+        """A new pose every `turn_seconds`. The widest are held longer, so that yaw is spread about evenly."""
+        t = np.arange(-4, self.drive.seconds + 4, self.drive.turn_seconds)
+        return PchipInterpolator(t, WIDEST * self.rng(1).uniform(-1.3, 1.3, (len(t), 6)).clip(-1, 1))
+
+
+@dataclass(frozen=True)
+class SweepSession:
+    driver: int
+    seconds: float
+    turn_seconds: float = 1.0
+
+    @cached_property
+    def _simulation(self) -> Simulation:
+        drive = Drive(
+            self.seconds, self.driver, self.driver % 3 == 2, (CAMERA,), turn_seconds=self.turn_seconds, slip=0
+        )
+        return Simulation(Sweep(Car(), drive))
+
+    def write(self, folder: Path) -> None:
+        """The raw session."""
+        folder.mkdir(parents=True)
+        self._simulation.write_device(folder, CAMERA)
+        (folder / "session.toml").write_text(tomli_w.dumps({"driver": self._simulation.about_driver}))
+
+    def label(self, session: SessionStore) -> None:
+        """Give the ingested session its true rig, camera and head poses."""
+        script, times = self._simulation.script, self._simulation.device_times(CAMERA)
+        with session.writing("rig", {}) as out:
+            out.facts.update(
+                settings=rig_settings(script.car, False), lenses={CAMERA: asdict(script.car.lenses[CAMERA])}
+            )
+        with session.writing("cameras", {}) as out:
+            span = {"stream": CAMERA, "device_start": 0.0, "device_end": times[-1] + 1}
+            out.write("cameras", span | columns_of(script.cabin_from_camera(CAMERA, 0)))
+        with session.writing("head", {}) as out:
+            poses = script.cabin_from_head(self._simulation.times(CAMERA))
+            about = {"frame": np.arange(len(times)), "device_t": times, "stream": CAMERA, "rotation_sd": 0.0}
+            out.write("head_pose", about | columns_of(poses) | dict(zip(ANGLES, angles_of(poses.rotation).T)))
