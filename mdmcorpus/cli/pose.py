@@ -28,7 +28,7 @@ Model = Annotated[str, typer.Argument(help=f"A file from `mdm pose train`, or {I
 def train(
     sessions: Sessions = None,
     out: Annotated[Path, typer.Option(help="The model file to write.")] = Path("pose.npz"),
-    steps: Annotated[int, typer.Option(min=1, help="Batches of 32 frames to learn from.")] = 20_000,
+    steps: Annotated[int, typer.Option(min=1, help="Batches of 32 frames to learn from.")] = 15_000,
     frames: Annotated[int, typer.Option(min=1, help="About the most frames to take of a session.")] = 3000,
     shares: Shares = (0.6, 0.2, 0.2),
     seed: Seed = 0,

@@ -28,6 +28,17 @@ def _dbc(messages: int) -> str:
     return 'VERSION ""\n\n' + "\n".join(blocks)
 
 
+def write_bus(folder: Path, count: int, rate: float, known: float = 1) -> None:
+    """A candump log of 40 messages in turn, of which the DBC knows a share. Their signals drift slowly."""
+    (folder / "car.dbc").write_text(_dbc(round(40 * known)))
+    steps = np.random.default_rng(0).integers(-1, 2, (count // 40 + 1, 40, 8), np.int8)
+    data = steps.cumsum(0, dtype=np.int8).tobytes().hex()
+    with (folder / "can.log").open("w") as log:
+        log.writelines(
+            f"({1e9 + n / rate:.6f}) can0 {256 + n % 40:03X}#{data[16 * n : 16 * n + 16]}\n" for n in range(count)
+        )
+
+
 def decoding(work: Path) -> Iterator[dict[str, Any]]:
     """Random frames of 40 messages with six signals each, as a candump log."""
     rng, text = np.random.default_rng(0), _dbc(40)
@@ -49,10 +60,7 @@ def decoding(work: Path) -> Iterator[dict[str, Any]]:
             lambda ids=ids, data=data: [messages[key].decode(own, decode_choices=False) for key, own in zip(ids, data)]
         )
         (raw := fresh(work / "can")).mkdir(parents=True)
-        (raw / "car.dbc").write_text(text)
-        (raw / "can.log").write_text(
-            "".join(f"({1e9 + n / 1e3:.6f}) can0 {ids[n]:03X}#{data[n].hex()}\n" for n in range(count))
-        )
+        write_bus(raw, count, 1000)
         yield {
             "frames": count,
             "cantools / mdm, decoding": theirs / ours,

@@ -4,10 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 
-from benchmarks.common import fresh, made, mdm, simulated, timed
+from benchmarks.common import decode_only, fresh, made, mdm, simulated, timed
 from benchmarks.peers import cap_peers
 from mdmcorpus import Session, open_corpus
 from mdmcorpus.geometry.pose import Rotation, degrees_between, pose_of
@@ -114,20 +113,13 @@ def _thread_costs(session: Session, scratch: Path) -> tuple[float, float]:
     return sum(decoding), total - sum(decoding)
 
 
-def _decode_only(path: Path) -> None:
-    with av.open(str(path)) as container:
-        container.streams.video[0].thread_type = "AUTO"
-        for _ in container.decode(video=0):
-            pass
-
-
 def speed(work: Path) -> Iterator[dict[str, Any]]:
     """On two minutes of 1080p60. Milliseconds are a frame's, after decoding."""
     for name in SPEED_CASES:
         folder = _case(work, name)[0]
         raw = _looped(folder, "long", 15)
         corpus = _prepared(folder, raw)
-        decode = timed(lambda raw=raw: _decode_only(raw / "back.mp4"))
+        decode = timed(lambda raw=raw: decode_only(raw / "back.mp4"))
         cost, session = mdm(corpus, "label", "--only", "cap"), open_corpus(corpus)["long"]
         frames, (decoding, own) = len(session.table("cap_pose")), _thread_costs(session, folder / "scratch")
         images = _pictures(session, 6)[1]

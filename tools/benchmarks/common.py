@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import av
 import pandas as pd
 
 from mdmcorpus.simulate import Car, Drive, write_session
@@ -42,6 +43,13 @@ def timed(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def decode_only(path: Path) -> None:
+    with av.open(str(path)) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        for _ in container.decode(video=0):
+            pass
 
 
 def fresh(folder: Path) -> Path:

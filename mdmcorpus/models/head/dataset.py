@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 
 from mdmcorpus.analysis.frame_labels import IN_CAMERA, frame_labels
 from mdmcorpus.errors import MdmError, unknown
@@ -54,7 +55,7 @@ class HeadPoseDataset(torch.utils.data.Dataset):
         self._folder: Any = TemporaryDirectory(prefix="mdm-", dir=scratch, ignore_cleanup_errors=True)
         self._layout: tuple[np.dtype, tuple[int, ...]] | None = None
         self._file, parts = Path(self._folder.name, "frames"), []
-        with self._file.open("wb") as file, LocalPool(jobs or cores()) as pool:
+        with self._file.open("wb") as file, threadpool_limits(1), LocalPool(jobs or cores()) as pool:
             for session in progress(chosen, f"Preparing {split or stream}", len(chosen)):
                 rows = frame_labels(session, stream).query("trusted").dropna(subset=IN_CAMERA).iloc[::every]
                 blocks = np.array_split(rows["frame"].to_numpy(), 1 + len(rows) // BLOCK)
