@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TypeVar
@@ -62,6 +62,7 @@ class _Display:
 
 
 _display = _Display()
+interrupted = threading.Event()  # while it is set, long work on any thread stops at its next item
 
 
 @contextmanager
@@ -78,6 +79,8 @@ def overall(label: str, weights: Mapping[str, float]) -> Iterator[None]:
 def progress(items: Iterable[T], label: str, total: int | None = None, part: str | None = None) -> Iterator[T]:
     with _display.task(label, total) as task:
         for item in items:
+            if interrupted.is_set():
+                raise CancelledError
             yield item
             _display.advance(task, part, 1 / (total or 1))
 

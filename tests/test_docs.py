@@ -44,7 +44,7 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
         headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
-        assert anchor in ["", *(heading.lower().replace(".", "").replace(" ", "-") for heading in headings)]
+        assert anchor in ["", *(re.sub(r"[.,']", "", heading.lower()).replace(" ", "-") for heading in headings)]
 
 
 def test_generated_files_are_up_to_date():

@@ -76,6 +76,8 @@ def test_an_anonymised_export_gives_nothing_away(private):
     mdm("export", "--parquet", "--anonymise", "--out", "again")
     assert pd.read_parquet("again/drivers").equals(drivers)
     assert "would mix" in refused("export", "--parquet")
+    mdm("export", "--splits", "--out", "named")
+    assert "would mix" in refused("export", "--parquet", "--anonymise", "--out", "named")
     assert "no media" in refused("export", "--elan", "--anonymise", "--out", "other")
 
 

@@ -214,7 +214,7 @@ def test_a_corpus_s_regions_fall_on_their_targets(lab):
     assert rows["p_road"][rows["t"] < 2].mean() > 0.8
     mdm("gaze", "project", "gaze.npz", "demo", "--at", 4.5)
     assert Path("gaze.png").read_bytes().startswith(b"\x89PNG")
-    mdm("gaze", "project", "gaze.npz", "demo", "--at", 4.5, "--until", 4.7)
+    mdm("gaze", "project", "gaze.npz", "demo", "--at", 4.5, "--end", 4.7)
     with av.open("gaze.mp4") as video:
         frames = [frame.to_ndarray(format="rgb24").astype(float) for frame in video.decode(video=0)]
     redness = frames[0][..., 0] - frames[0][..., 2]

@@ -69,7 +69,9 @@ def _frames(parts: Sequence[Estimates], max_sd: float) -> Iterator[pd.DataFrame]
 
 def _check_degrees(part: Estimates, labels: pd.DataFrame) -> None:
     pairs = pd.DataFrame({"true": labels["yaw"].to_numpy()[part.frames], "own": angles_of(part.cabin_from_head)[:, 0]})
-    (true, shared), (_, own) = pairs.dropna().cov().to_numpy()
+    if len(pairs := pairs.dropna()) < 10:
+        return
+    (true, shared), (_, own) = pairs.cov().to_numpy()
     if shared**2 > 0.8 * true * own and true / 90 < abs(shared) < true / 35:
         raise MdmError(f"{part.file}: its angles look like radians. Convert them to degrees.")
 

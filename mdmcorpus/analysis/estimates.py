@@ -10,8 +10,8 @@ import pandas as pd
 
 from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.formats.named_table import read_named
-from mdmcorpus.formats.openface import MODEL_FROM_HEAD, is_openface, read_openface
-from mdmcorpus.geometry.pose import ANGLES, Rotation, from_angles
+from mdmcorpus.formats.openface import is_openface, read_openface
+from mdmcorpus.geometry.pose import ANGLES, CAMERA_FROM_FACING, Rotation, from_angles
 from mdmcorpus.label.cameras import Spans
 from mdmcorpus.store.corpus import Session
 
@@ -120,6 +120,6 @@ def _openface(file: Path, sessions: Mapping[str, Session], name: str | None, str
     frames = _checked(numbers, attempted, f"{file}: {session.name}, {stream!r}")
     places, placed, _ = Spans.of(session, "cameras", stream).at(times[frames])
     if len(frames) and not placed.any():
-        return Estimates(file, session, stream, frames, MODEL_FROM_HEAD.inv() * camera_from_head, attempted, False)
+        return Estimates(file, session, stream, frames, CAMERA_FROM_FACING.inv() * camera_from_head, attempted, False)
     nearest = pd.Series(np.arange(len(frames))).where(placed).ffill().bfill().to_numpy(int)
     return Estimates(file, session, stream, frames, places.rotation[nearest] * camera_from_head, attempted)

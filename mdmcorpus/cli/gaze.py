@@ -153,8 +153,10 @@ def predict(
 def project(
     model: ModelFile,
     session: Annotated[str, typer.Argument(help="The session's name.")],
-    at: Annotated[float, typer.Option(help="The session time of the picture, or of the video's start.")],
-    until: Annotated[float | None, typer.Option(help="Write a video of the road up to this time.")] = None,
+    at: Annotated[
+        float, typer.Option("--at", "--start", help="The session time of the picture, or of the video's start.")
+    ],
+    end: Annotated[float | None, typer.Option(help="Write a video of the road up to this time.")] = None,
     out: Annotated[Path | None, typer.Option(help="The file to write; gaze.png or gaze.mp4 by default.")] = None,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
@@ -163,12 +165,12 @@ def project(
     from mdmcorpus.models.gaze.predictor import Predictor
     from mdmcorpus.models.gaze.projection import projections
 
-    path = out or Path("gaze.png" if until is None else "gaze.mp4")
-    if path.suffix.lower() != (suffix := ".png" if until is None else ".mp4"):
-        raise MdmError(f"{path}: must end in {suffix}. A video needs --until, and a picture must not have it.")
+    path = out or Path("gaze.png" if end is None else "gaze.mp4")
+    if path.suffix.lower() != (suffix := ".png" if end is None else ".mp4"):
+        raise MdmError(f"{path}: must end in {suffix}. A video needs --end, and a picture must not have it.")
     [own] = projections(_labelled(corpus, [session]), Predictor.load(model))
-    if until is None:
+    if end is None:
         write_picture(own, at, path)
     else:
-        write_overlay(own, at, until, path)
+        write_overlay(own, at, end, path)
     print(f"Wrote {path}")

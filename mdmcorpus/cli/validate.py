@@ -10,8 +10,8 @@ def validate(
     repair: Annotated[bool, typer.Option("--repair", help="Drop damaged tables, so that they are made again.")] = False,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
-    """Read everything that is stored, and list every problem."""
-    from mdmcorpus.pipeline.status import validate_corpus
+    """Read everything that is stored, and list every problem, those of the annotations too."""
+    from mdmcorpus.analysis.validation import validate_corpus
     from mdmcorpus.store.corpus import open_corpus
 
     found = list(validate_corpus(open_corpus(corpus), sessions, repair))

@@ -64,6 +64,6 @@ def _bars(panel: Any, rows: pd.DataFrame, groups: list[str], estimators: list[st
         bars.append(panel.bar(places, own["mae"], width))
         panel.vlines(places, own["low"].where(own["high"].notna()), own["high"], "black", lw=1)
     panel.set_xticks(range(len(groups)), [name[:18] for name in groups], parse_math=False, size=9)
-    panel.set_ylim(bottom=0)
+    panel.set(xlim=(-0.6, max(len(groups), 3) - 0.4), ylim=(0, None))
     panel.grid(axis="y", alpha=0.3)
     return bars

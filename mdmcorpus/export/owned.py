@@ -82,9 +82,9 @@ def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], ma
             writer.write_table(rows)
 
 
-def write_frame(path: Path, frame: Any) -> None:
+def write_frame(path: Path, frame: Any, mark: str = "") -> None:
     rows = pa.Table.from_pandas(frame, preserve_index=False)
-    write_parquet(path, rows.schema, [rows])
+    write_parquet(path, rows.schema, [rows], mark)
 
 
 def write_figure(path: Path, figure: Any) -> None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mdmcorpus.errors import MdmError, listed
+from mdmcorpus.export.owned import mark_of
 from mdmcorpus.formats.table import plain
 from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.draws import PSEUDONYM, pseudonyms
@@ -44,6 +45,8 @@ class Sharing:
         if self.anonymous and self.gps:
             raise MdmError("an anonymised export cannot hold GPS positions. Leave out --gps.")
         files = [file.stem for file in out.glob("*/part-*.*")]
+        for file in (out / "aligned.parquet", out / "splits.parquet"):
+            files += filter(None, [mark_of(file)]) if self.anonymous else []  # their marks name a session
         others = [own for own in out.glob("*") if own.suffix in (".eaf", ".mp4") or own.name in ("samples", "media")]
         if any(bool(PSEUDONYM.search(name)) != self.anonymous for name in files) or (self.anonymous and others):
             raise MdmError(f"{out}: would mix anonymised and named data. Choose another folder with --out.")

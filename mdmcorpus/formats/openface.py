@@ -7,12 +7,10 @@ import pandas as pd
 from mdmcorpus.errors import MdmError, reading
 from mdmcorpus.formats.named_table import read_named
 from mdmcorpus.formats.table import plain, read_text
-from mdmcorpus.geometry.pose import Rotation
+from mdmcorpus.geometry.pose import CAMERA_FROM_FACING, Rotation
 
 ANGLES = ["pose_Rx", "pose_Ry", "pose_Rz"]
 COLUMNS = ["frame", "success", *ANGLES]
-# Its model has the camera's axes when it faces the camera: x across the picture, y down, and z into the face.
-MODEL_FROM_HEAD = Rotation.from_matrix([[0, 1, 0], [0, 0, -1], [-1, 0, 0]])
 
 
 def is_openface(path: Path) -> bool:
@@ -20,7 +18,7 @@ def is_openface(path: Path) -> bool:
 
 
 def read_openface(path: Path) -> tuple[pd.Series, Rotation]:
-    """The 0-based frames in which it succeeded, and their `camera_from_head`."""
+    """The 0-based frames in which it succeeded, and their `camera_from_head`. Its zero faces the camera."""
     with reading(path, "OpenFace's CSV"):
         header = read_text(path, 2**15).partition("\n")[0]
         if header.startswith("frame,") and set(COLUMNS) <= {name.strip() for name in header.split(",")}:
@@ -32,4 +30,4 @@ def read_openface(path: Path) -> tuple[pd.Series, Rotation]:
     if (rows["frame"] < 1).any():
         raise MdmError(f"{path}: has a frame below 1, and OpenFace counts from 1. Use the file as it was written.")
     rows = rows[rows["success"] == 1].dropna(subset=COLUMNS)
-    return rows["frame"] - 1, Rotation.from_euler("XYZ", rows[ANGLES].to_numpy(float, copy=True)) * MODEL_FROM_HEAD
+    return rows["frame"] - 1, Rotation.from_euler("XYZ", rows[ANGLES].to_numpy(float, copy=True)) * CAMERA_FROM_FACING

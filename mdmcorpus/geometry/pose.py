@@ -15,6 +15,8 @@ ANGLES = ["yaw", "pitch", "roll"]
 
 # The axes of a camera that looks along the cabin's x with z up in its picture.
 FORWARD_FROM_CAMERA = Pose.from_rotation(Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]))
+# The rotation of a head that faces a camera, upright in its picture.
+CAMERA_FROM_FACING = Rotation.from_matrix([[0, 1, 0], [0, 0, -1], [-1, 0, 0]])
 
 
 def pose_of(rows: Any) -> Pose:

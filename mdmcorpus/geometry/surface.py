@@ -113,8 +113,8 @@ def _small_motion(step: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def smoothed(grid: np.ndarray, sigma: float) -> np.ndarray:
-    """A Gaussian mean of a grid's known cells. It fills holes that are smaller than `sigma`."""
+def smoothed(grid: np.ndarray, sigma: float, least: float = 0.3) -> np.ndarray:
+    """A Gaussian mean of a grid's known cells, wherever those are at `least` this share of the cells around."""
     known = np.isfinite(grid)
     total, weight = (ndimage.gaussian_filter(part, sigma / CELL) for part in (np.where(known, grid, 0), known * 1.0))
-    return np.where(weight > 0.3, total / np.maximum(weight, 0.3), np.nan)
+    return np.where(weight > least, total / np.maximum(weight, least), np.nan)

@@ -1,13 +1,18 @@
 """The steps that follow `ingest` and `annotate`, in order, and what each is made from."""
 
+import threading
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from mdmcorpus.pipeline.pools import keep_to_one_thread
 from mdmcorpus.store.corpus import Session
 from mdmcorpus.store.steps import Record, sources_of
+
+_importing = threading.Lock()  # two threads that import one circle of modules can each find it half made
 
 
 @dataclass(frozen=True)
@@ -26,10 +31,14 @@ class Step:
         record = session.record(self.name)
         return record is not None and record.inputs == self.digests(session)
 
+    def load(self) -> Callable[..., Any]:
+        module, name = self.function.split(":")
+        with _importing:
+            return getattr(import_module(f"mdmcorpus.{module}"), name)
+
     def run(self, folder: Path, pool: Executor) -> Record:
         """Run it in a session's folder, here or on a worker. The caller holds the session's lock."""
-        (module, name), session = self.function.split(":"), Session(folder)
-        function = getattr(import_module(f"mdmcorpus.{module}"), name)
+        function, session = self.load(), Session(folder)
         keep_to_one_thread()
         with session.writing(self.name, self.digests(session)) as out:
             function(session, out, pool)

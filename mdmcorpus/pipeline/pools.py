@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mdmcorpus.errors import MdmError, extra
+from mdmcorpus.progress import interrupted
 
 CLUSTER_SESSIONS = 16
 
@@ -45,7 +46,7 @@ class LocalPool(ThreadPoolExecutor, Pool):
     """
 
     def __init__(self, jobs: int) -> None:
-        self._own, self._stopped = threading.local(), False
+        self._own = threading.local()
         super().__init__(jobs, initializer=setattr, initargs=(self._own, "is_worker", True))
         self.sessions = min(jobs, 2 + jobs // 8)
 
@@ -64,7 +65,7 @@ class LocalPool(ThreadPoolExecutor, Pool):
         try:
             for index, future in enumerate(futures):
                 while waiting and (not future.done() or waiting[0] == index):
-                    if self._stopped:
+                    if interrupted.is_set():
                         raise CancelledError
                     if futures[taken := waiting.popleft()].cancel():
                         own[taken] = jobs[taken]()
@@ -73,9 +74,11 @@ class LocalPool(ThreadPoolExecutor, Pool):
             for future in futures:
                 future.cancel()
 
-    def __exit__(self, *error: object) -> None:
-        self._stopped = True
+    def __exit__(self, kind: object, *error: object) -> None:
+        if kind is KeyboardInterrupt:
+            interrupted.set()
         self.shutdown(cancel_futures=True)
+        interrupted.clear()
 
 
 def local_pool(jobs: int | None = None) -> LocalPool:

@@ -197,6 +197,8 @@ class Runner:
                 return None
             return self.pool.run(partial(step.run, session.path), step.splits)
 
+        for name in names:
+            STEPS[name].load()  # before any of them runs, and imports more
         running: dict[str, Future[Record | None]] = {}
         with ThreadPoolExecutor(len(names)) as threads:
             for name in names:

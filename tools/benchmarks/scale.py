@@ -139,10 +139,18 @@ def queries(work: Path) -> Iterator[dict[str, Any]]:
     for size, (sessions, minutes) in SIZES.items():
         corpus = open_corpus(copied_corpus(work, sessions, minutes)[0])
         filters = {
-            "head_pose": ({"columns": ["t", "yaw"], "start": 600, "end": 1200}, ["device_t", "yaw"], (pc.field("device_t") >= 600) & (pc.field("device_t") < 1200)),
+            "head_pose": (
+                {"columns": ["t", "yaw"], "start": 600, "end": 1200},
+                ["device_t", "yaw"],
+                (pc.field("device_t") >= 600) & (pc.field("device_t") < 1200),
+            ),
             "gaze": ({"where": {"source": "marker"}}, None, pc.field("source") == "marker"),
-            "can": ({"columns": ["t", "value"], "where": {"signal": "S0_0"}}, ["device_t", "value"], pc.field("signal") == "S0_0"),
-        }  # fmt: skip
+            "can": (
+                {"columns": ["t", "value"], "where": {"signal": "S0_0"}},
+                ["device_t", "value"],
+                pc.field("signal") == "S0_0",
+            ),
+        }
         for table, (options, columns, condition) in filters.items():
             files = [session.file(table) for session in corpus.values()]
             yield row(

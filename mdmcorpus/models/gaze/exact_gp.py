@@ -1,17 +1,19 @@
 """The gaze paper's Gaussian process regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, cho_solve, lapack
-from scipy.optimize import minimize
 
 from mdmcorpus.models.gaze.base import Data, GazeModel, similarity, subsample, with_ones
 from mdmcorpus.models.gaze.network import network_outputs, train_networks
 
 MEANS = ("zero", "constant", "linear", "neural")
 ROUGH_FIT = 400  # rows whose quick fit starts the fit to all
+MOST_STEPS, LONGEST_STEP, SETTLED = 60, 1.0, 2e-3  # the last two in log hyperparameters, and in log likelihood
 
 
 @dataclass
@@ -50,6 +52,35 @@ class Posterior:
         by_length = 2 * (sums[:, 0] @ self.scaled**2 - (self.scaled * sums[:, 1:]).sum(0))
         return np.array([sums[:, 0].sum(), by_noise, *(by_length if len(lengths) > 1 else [by_length.sum()])])
 
+    def information(self) -> np.ndarray:
+        """The average of the observed and the expected curvature, which costs little beside the gradient."""
+        amplitude, noise, *lengths = self.hyperparameters
+        own, count = self.scaled, self.scaled.shape[1]
+        sums = amplitude**2 * (self.kernel @ (np.hstack([with_ones(own), own**2]) * self.weights[:, None]))
+        by_length = own**2 * sums[:, :1] - 2 * own * sums[:, 1 : 1 + count] + sums[:, 1 + count :]
+        moves = np.column_stack(
+            [2 * sums[:, 0], 2 * noise**2 * self.weights, by_length if len(lengths) > 1 else by_length.sum(1)]
+        )
+        return moves.T @ cho_solve((self.factor, True), moves, check_finite=False) / 2
+
+
+def _climbed(at: Callable[[np.ndarray], Posterior], logs: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Damped Newton steps. Each costs as much as one of L-BFGS, and a third as many are needed."""
+    best, damping = at(np.exp(logs)), 0.1
+    for _ in range(MOST_STEPS):
+        gradient, information = best.gradient(), best.information()
+        free = ~(((logs <= bounds[:, 0]) & (gradient < 0)) | ((logs >= bounds[:, 1]) & (gradient > 0)))
+        while True:
+            step = np.linalg.solve(information * np.outer(free, free) + damping * np.eye(len(logs)), gradient * free)
+            if step @ gradient < SETTLED:
+                return logs
+            tried = np.clip(logs + step / max(1, np.abs(step).max() / LONGEST_STEP), *bounds.T)
+            if (other := at(np.exp(tried))).log_likelihood > best.log_likelihood:
+                best, logs, damping = other, tried, damping / 5
+                break
+            damping = 10 * damping + 0.1
+    return logs
+
 
 def best_hyperparameters(
     X: np.ndarray, y: np.ndarray, basis: np.ndarray, ard: bool, shortest: float = 0.01
@@ -60,14 +91,9 @@ def best_hyperparameters(
     logs = np.log([size, size / 2, *[2.0] * lengths])
     bounds = np.log([(size * 1e-3, size * 100), (size * 1e-3, size * 10), *[(shortest, 1e4)] * lengths])
     for rows in (ROUGH_FIT, len(y)) if len(y) > 2 * ROUGH_FIT else (len(y),):
-
-        def loss(logs: np.ndarray, rows: int = rows) -> tuple[float, np.ndarray]:
-            posterior = Posterior(X[:rows], y[:rows], basis[:rows], np.exp(logs))
-            return -posterior.log_likelihood / rows, -posterior.gradient() / rows
-
         if rows > ROUGH_FIT:  # from a length scale far out, where the likelihood is flat, there would be no way back
             logs[2:] = logs[2:].clip(None, np.log(10))
-        logs = minimize(loss, logs, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-7, "gtol": 2e-5}).x
+        logs = _climbed(partial(Posterior, X[:rows], y[:rows], basis[:rows]), logs.clip(*bounds.T), bounds)
     return np.exp(logs)
 
 

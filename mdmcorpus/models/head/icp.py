@@ -1,81 +1,70 @@
-"""The baseline that needs no training: rigid ICP of each frame against the driver's own face."""
+"""The baseline that needs no training: rigid ICP of each frame against earlier views of the same head."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from mdmcorpus.geometry.pose import Pose, Rotation, degrees_between, from_angles, usual_rotation
-from mdmcorpus.geometry.surface import Registration, Surface, smoothed
+from mdmcorpus.geometry.pose import CAMERA_FROM_FACING, Pose, Rotation, degrees_between, usual_rotation
+from mdmcorpus.geometry.surface import Surface, smoothed
 from mdmcorpus.models.head.crop import find_head
 
-Head = tuple[np.ndarray, np.ndarray]  # its points and its middle, along the cabin's axes
-SAMPLES, MOST_POINTS = 80, 1500
-ALIKE = 25  # degrees from the first face, within which a frame adds to it
-SURE, LOST = 0.5, 0.15  # shares of a head's points that fit the face
-RESTARTS = from_angles([(yaw, pitch, 0) for yaw in (0, -35, 35, -65, 65) for pitch in (-10, 20)])
+MOST_POINTS, MOST_VIEWS = 1500, 200
+SPACING = 10  # degrees between views
+REACH, NOISE = 0.01, 0.001  # metres
+LOST, SURE, FOUND = 0.45, 0.7, 0.8  # shares of points that must fit: to go on, to add a view, and to begin again
+CORE = 0.12  # metres from the head's middle; what lies further out is as likely the chest
 
 
-def icp_rotations(cloud: Callable[[int], np.ndarray], cabin_from_camera: Rotation, frames: Iterable[int]) -> np.ndarray:
-    """(n, 4) quaternions `cabin_from_head` for a camera's n frames; NaN where the face is lost.
+class View(NamedTuple):
+    """The head as the camera once saw it. Its x points at the camera, from the head's middle."""
+
+    surface: Surface
+    head_from_view: Pose
+
+
+class Fit(NamedTuple):
+    share: float
+    head_from_cloud: Pose
+
+
+def icp_rotations(clouds: Iterable[np.ndarray], cabin_from_camera: Rotation) -> np.ndarray:
+    """(n, 4) quaternions `cabin_from_head` for a camera's n frames; NaN where the head is lost.
 
     It sees no label, so its zero is the driver's own usual pose.
     """
-
-    def head(frame: int) -> Head | None:
-        if (found := find_head(cloud(frame))) is None:
-            return None
-        points, middle = found
-        return cabin_from_camera[frame].apply(points[:: len(points) // MOST_POINTS + 1]), cabin_from_camera[
-            frame
-        ].apply(middle)
-
-    count = len(cabin_from_camera)
-    quaternions = np.full((count, 4), np.nan)
-    if samples := [own for frame in range(0, count, count // SAMPLES + 1) if (own := head(frame))]:
-        for frame, fit in enumerate(_tracked(_face(samples), map(head, frames))):
-            if fit:
-                quaternions[frame] = fit.surface_from_cloud.rotation.inv().as_quat()
+    quaternions = np.array([np.full(4, np.nan) if own is None else own.as_quat() for own in _tracked(clouds)])
     if (known := np.isfinite(quaternions[:, 0])).any():
-        rotations = Rotation.from_quat(quaternions[known])
+        rotations = cabin_from_camera[known] * CAMERA_FROM_FACING * Rotation.from_quat(quaternions[known]).inv()
         quaternions[known] = (rotations * usual_rotation(rotations[:: len(rotations) // 5000 + 1]).inv()).as_quat()
     return quaternions
 
 
-def _surface(points: np.ndarray) -> Surface:
-    return Surface(smoothed(Surface.fused(points[points[:, 0] > 0]).height, 0.002))
-
-
-def _face(samples: list[Head]) -> Surface:
-    """From the frame that the most others fit, which shows a usual pose; then from those others too."""
-    best: list[np.ndarray] = []
-    for points, middle in samples[::4]:
-        face, parts = _surface(points - middle), [points - middle]
-        for other, centre in samples:
-            fit = face.register(other, Pose.from_translation(-centre))
-            if (
-                fit.count > SURE * len(other)
-                and degrees_between(fit.surface_from_cloud.rotation, Rotation.identity()) < ALIKE
-            ):
-                parts.append(fit.surface_from_cloud.apply(other))
-        best = max(best, parts, key=len)
-    return _surface(np.concatenate(best))
-
-
-def _tracked(face: Surface, heads: Iterable[Head | None]) -> Iterator[Registration | None]:
-    """From the last frame's pose; and where that fits poorly, from poses all round."""
-
-    def quality(fit: Registration) -> float:
-        return fit.count / max(fit.rms, 1e-3) ** 0.5
-
-    last: Registration | None = None
-    for frame, head in enumerate(heads):
-        if head is None:
+def _tracked(clouds: Iterable[np.ndarray]) -> Iterator[Rotation | None]:
+    """From the last pose, against the view nearest to it. Once the head is lost, against every view."""
+    views: list[View] = []
+    turns, last = Rotation.identity(0), None
+    for found in map(find_head, clouds):
+        if found is None:
             yield None
             continue
-        points, middle = head
-        fits = [face.register(points, last.surface_from_cloud)] if last else []
-        if not fits or (fits[0].count < SURE * len(points) and frame % 3 == 0):
-            starts = Pose.from_rotation(RESTARTS.inv()) * Pose.from_translation(-middle)
-            fits += [face.register(points, start) for start in starts]
-        fit = max(fits, key=quality)
-        yield (last := fit if fit.count > LOST * len(points) else None)
+        points, middle = (CAMERA_FROM_FACING.inv().apply(own) for own in found)
+        points = points[np.linalg.norm(points - middle, axis=1) < CORE]
+        some, centred = points[:: len(points) // MOST_POINTS + 1], Pose.from_translation(-middle)
+        if last is None:
+            fits = (_fit(view, some, view.head_from_view * centred) for view in views)
+            share, pose = max(fits, key=lambda fit: fit.share, default=Fit(1, centred))
+            share *= share > FOUND
+        else:
+            share, pose = _fit(views[degrees_between(turns, last.rotation).argmin()], some, last)
+        if share > SURE and len(views) < MOST_VIEWS and not (degrees_between(turns, pose.rotation) < SPACING).any():
+            surface = Surface(smoothed(Surface.fused(points - middle).height, 0.002, least=0.1))
+            views.append(View(surface, pose * centred.inv()))
+            turns = Rotation.concatenate([view.head_from_view.rotation for view in views])
+        last = pose if share >= LOST else None
+        yield None if last is None else last.rotation
+
+
+def _fit(view: View, points: np.ndarray, head_from_cloud: Pose) -> Fit:
+    fit = view.surface.register(points, view.head_from_view.inv() * head_from_cloud, REACH, NOISE)
+    return Fit(fit.count / max(len(points), 1), view.head_from_view * fit.surface_from_cloud)

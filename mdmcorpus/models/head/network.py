@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from mdmcorpus.errors import reading
-from mdmcorpus.geometry.pose import Rotation
+from mdmcorpus.geometry.pose import CAMERA_FROM_FACING, Rotation
 from mdmcorpus.models.archive import Archive
 from mdmcorpus.models.head.crop import head_sample
 from mdmcorpus.models.head.grouping import sample_and_group
@@ -21,7 +21,7 @@ POINTS, BATCH = 512, 32
 UNIT = 0.1  # metres
 # Each level's anchors, radius in metres, points in a group, and features.
 LEVELS = ((128, 0.025, 12, 32), (48, 0.04, 8, 64), (16, 0.07, 8, 128), (6, 0.12, 8, 160), (1, 1.0, 6, 256))
-FRONTAL = np.array([[0, 1, 0], [0, 0, -1], [-1, 0, 0]], np.float32)  # `camera_from_head` of a face that looks at it
+FRONTAL = CAMERA_FROM_FACING.as_matrix().astype(np.float32)
 
 
 def straightened(heads: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

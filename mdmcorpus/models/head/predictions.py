@@ -1,7 +1,6 @@
 """An estimator's head pose for every depth frame of a session, as the table that `mdm benchmark` reads."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,9 +35,9 @@ def predictions(model: "PointCloudPose | None", stream: str, session: Session) -
     cameras, placed, _ = Spans.of(session, "cameras", stream).at(rows.pop("device_t").to_numpy())
     if not placed.any():
         raise MdmError(f"{session.name}: {stream!r} is not placed in the cabin. See: mdm status {session.name}")
-    cloud = partial(session.points, stream)
     frames = progress(range(len(rows)), f"{session.name}: {'ICP' if model is None else 'predicting'}", len(rows))
-    found = icp_rotations(cloud, cameras.rotation, frames) if model is None else model.predict(map(cloud, frames))
+    clouds = (session.points(stream, frame) for frame in frames)
+    found = icp_rotations(clouds, cameras.rotation) if model is None else model.predict(clouds)
     known = placed & np.isfinite(found[:, 0])
     rotations = Rotation.from_quat(found[known])
     angles = angles_of(rotations if model is None else cameras.rotation[known] * rotations)
