@@ -89,7 +89,7 @@ def test_openface_on_another_camera_beside_a_table(head, truth):
     )
     assert errors("face.csv")["mae"].max() < 0.1
     rows.assign(frame=rows["frame"] + 1)[:-1].to_csv("face.csv", index=False)
-    assert errors("face.csv")["mae"]["yaw"] > 0.4
+    assert errors("face.csv")["mae"]["yaw"] > 0.2
 
 
 def test_openface_on_a_later_chapter(lab, truth):

@@ -30,7 +30,7 @@ main(sys.argv[2:])
 
 
 def annotate(value):
-    write_eaf(Path("s/a.eaf"), [("tier", 0, 1, value)], None)
+    write_eaf(Path("s/a.eaf"), [("tier", 0, 0.5, value)], None)
     Path("s/a.bak").unlink(missing_ok=True)
 
 
@@ -112,7 +112,7 @@ def test_a_changed_raw_file_is_not_served(small):
     numbered_video("s/cam.mp4", 25, first=100)
     with pytest.raises(MdmError, match=r"cam\.mp4 has changed"):
         small.image("cam", 0)
-    assert "stale:   ingest, sync" in mdm("status")
+    assert "stale:   ingest, annotate, sync" in mdm("status")
     assert "mdm ingest" in refused("sync")
     assert "cam.mp4 is changed" in refused("validate")
     assert len(ingested().table("frames")) == 25

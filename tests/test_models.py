@@ -74,6 +74,13 @@ def test_the_default_holds_its_levels_for_new_drivers_and_follows_the_noise(defa
     assert np.corrcoef(sd[:, 0], np.sqrt(true_distribution(NEW)[1][:, 0, 0]))[0, 1] > 0.7
 
 
+def test_the_default_is_unsure_far_from_its_data():
+    X = np.random.default_rng(0).normal(size=(500, 1))
+    model = GazeGP().fit(X, 10 * X[:, 0] + np.random.default_rng(1).normal(size=500))
+    mean, sd = model.predict([[0], [20]], return_std=True)
+    assert sd[0] < 1.5 and abs(mean[1] - 200) < 1.96 * sd[1]
+
+
 def test_outliers_do_not_move_the_default():
     X, y, drivers = KNOWN[INPUTS].to_numpy(), KNOWN["azimuth"].to_numpy(), KNOWN["driver"]
     spoilt = np.where(KNOWN["glance"] % 40 == 0, 170, y)

@@ -16,6 +16,7 @@ from mdmcorpus.export.sharing import SharedSession
 from mdmcorpus.progress import progress
 from mdmcorpus.store.corpus import with_session
 from mdmcorpus.store.durable import digest
+from mdmcorpus.store.reading import Query
 from mdmcorpus.store.tables import TABLES
 
 EXPORTED = [table for table in TABLES.values() if table.exported]
@@ -52,7 +53,7 @@ def export_parquet(sessions: Sequence[SharedSession], out: Path) -> Iterator[str
                         path.unlink()
                         changed = True
                 elif (mark := digest([stored, bool(timed) and clocks, table.schema.names, terms])) != before:
-                    batches = (with_session(rows, session.alias) for rows in session.batches(table.name))
+                    batches = (with_session(rows, session.alias) for rows in session.batches(Query(table)))
                     write_parquet(path, table.schema.insert(0, pa.field("session", pa.string())), batches, mark)
                     changed = True
         yield from shortfalls(session, stale)

@@ -3,7 +3,9 @@
 import pandas as pd
 
 from mdmcorpus.geometry.pose import ANGLES
+from mdmcorpus.store.reading import Query
 from mdmcorpus.store.session import SessionStore
+from mdmcorpus.store.tables import TABLES
 
 UNITS = {"speed": " (m/s)", "steering": " (deg)"}
 MOST_SIGNALS = 4
@@ -19,8 +21,8 @@ def head_series(session: SessionStore) -> dict[str, pd.DataFrame]:
 def vehicle_series(session: SessionStore) -> dict[str, pd.DataFrame]:
     """The standard signals. Where the settings name none, a few signals whose names sound like them."""
     rows = session.table("vehicle", ["t", "signal", "value"])
-    if rows.empty and (first := next(session.batches("can"), None)) is not None:
-        names = first.select(["message", "signal"]).to_pandas().drop_duplicates()
+    if rows.empty and (first := next(session.batches(Query(TABLES["can"], ["message", "signal"])), None)) is not None:
+        names = first.to_pandas().drop_duplicates()
         names = names[names["signal"].str.contains("speed|steer|brake|gas|accel|pedal|throttle", case=False)]
         rows = pd.concat([rows, *(
             session.table("can", ["t", "signal", "value"], where={"message": message, "signal": signal})

@@ -17,7 +17,6 @@ from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.draws import PSEUDONYM, pseudonyms
 from mdmcorpus.store.reading import Query
 from mdmcorpus.store.settings import PROTOCOL
-from mdmcorpus.store.tables import TABLES
 
 # These match a signal's name, cut into lower-case words.
 POSITION = re.compile(r"latitude|longitude|\b(lat|lon|long|lng|utm|easting|northing|ecef)\b|\b[xy] absolute")
@@ -84,26 +83,30 @@ class SharedSession(Session):
         return [self.sharing.gps, self.driver, naming]
 
     def read(self, query: Query) -> pa.Table:
-        if not (query.table.name == "can" or (self.sharing.anonymous and query.table.exported)):
+        if not self._is_cleaned(query):
             return super().read(query)
-        return self._cleaned(query.table.name, super().read(replace(query, columns=None))).select(query.schema.names)
+        return self._cleaned(query, super().read(replace(query, columns=None, coded=False)))
 
-    def batches(self, name: str) -> Iterator[pa.Table]:
-        rows = super().batches(name)
-        return rows if name == "clocks" else (self._cleaned(name, part) for part in rows)
+    def batches(self, query: Query) -> Iterator[pa.Table]:
+        if not self._is_cleaned(query) or query.table.name == "clocks":  # which go through `read`
+            return super().batches(query)
+        return (self._cleaned(query, rows) for rows in super().batches(replace(query, columns=None, coded=False)))
 
     def notes(self) -> Iterator[str]:
         if self.withheld:
             ask = "" if self.sharing.anonymous or self.sharing.gps else " --gps keeps the positions."
             yield f"{self.name}: left out, as they may identify someone: {listed(sorted(self.withheld))}.{ask}"
 
-    def _cleaned(self, name: str, rows: pa.Table) -> pa.Table:
-        if name == "can":
+    def _is_cleaned(self, query: Query) -> bool:
+        return query.table.name == "can" or (self.sharing.anonymous and query.table.exported)
+
+    def _cleaned(self, query: Query, rows: pa.Table) -> pa.Table:
+        if query.table.name == "can":
             rows = self._without_private_signals(rows)
-        if not self.sharing.anonymous:
-            return rows
-        frame = self._anonymous(name, rows.to_pandas())
-        return pa.Table.from_pandas(frame, TABLES[name].schema, preserve_index=False).cast(TABLES[name].schema)
+        if self.sharing.anonymous:
+            frame, schema = self._anonymous(query.table.name, rows.to_pandas()), query.table.schema
+            rows = pa.Table.from_pandas(frame, schema, preserve_index=False).cast(schema)
+        return rows.select(query.schema.names)
 
     def _without_private_signals(self, rows: pa.Table) -> pa.Table:
         signals = rows.group_by(["message", "signal"], use_threads=False).aggregate([]).to_pylist()

@@ -14,6 +14,7 @@ from mdmcorpus.export.parquet import EXPORTED, shortfalls
 from mdmcorpus.export.sharing import SharedSession
 from mdmcorpus.progress import progress
 from mdmcorpus.store.corpus import with_session
+from mdmcorpus.store.reading import Query
 from mdmcorpus.store.tables import declared
 
 SHEET_ROWS = 1_000_000  # a spreadsheet cuts off what lies beyond 1,048,576
@@ -44,7 +45,7 @@ def _sheet(stem: Path, table: str, number: int) -> Path:
 def _numbered(session: SharedSession, table: str) -> Iterator[tuple[int, pa.Table]]:
     """Batches, each with the number of the file that it goes into."""
     number, filled = 1, 0
-    for rows in filter(len, session.batches(table)):
+    for rows in filter(len, session.batches(Query(declared(table)))):
         if (filled := filled + len(rows)) > SHEET_ROWS:
             number, filled = number + 1, len(rows)
         yield number, with_session(rows, session.alias)

@@ -1,7 +1,10 @@
 """Video files: frame times without decoding, and exact frames by time stamp."""
 
+import os
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from mdmcorpus.errors import MdmError, reading
 PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj444p", "nv12", "gray"}
 # Cameras write tags that are not UTF-8. PyAV 19 takes those by itself, and no longer has the option.
 ANY_METADATA = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
+OPEN_VIDEOS = 4
 REMEDY = "Copy it again from the camera. If the camera died while recording, let it repair the file first."
 
 
@@ -74,21 +78,47 @@ def index_video(path: Path) -> VideoIndex:
         return VideoIndex(pts, keyframe.astype(bool), float(stream.time_base), int((~whole).sum()))
 
 
+class _Reader:
+    """An open video, which goes on from its last frame where that is quicker than a seek."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self.container, self.lock = open_container(path), threading.Lock()
+        self._stream = only(self.container, self.container.streams.video[0])
+        self._stream.codec_context.thread_count = threads
+        self._stream.codec_context.thread_type = "FRAME"
+        self._frames: Iterator[Any] = iter(())
+        self._frame: Any = None
+        self._wanted = 0
+
+    def frame(self, pts: int) -> Any:
+        frame, self._frame = self._frame, None
+        if frame is None or pts < self._wanted or _keyframe_between(self._stream, frame.pts, pts):
+            self._frames = _frames_from(self.container, self._stream, pts)
+            frame = next(self._frames, None)
+        while frame is not None and frame.pts < pts:
+            frame = next(self._frames, None)
+        self._frame, self._wanted = frame, pts
+        return frame if frame is not None and frame.pts == pts and not frame.is_corrupt else None
+
+
 def decode(path: Path, pts: np.ndarray, threads: int = 1) -> Iterator[Any]:
     """The frames with these ascending time stamps; None for one that is damaged."""
-    with reading(path, "a video", REMEDY), open_container(path) as container:
-        stream = only(container, container.streams.video[0])
-        stream.codec_context.thread_count = threads
-        stream.codec_context.thread_type = "FRAME"
-        frames: Iterator[Any] = iter(())
-        frame = None
-        for wanted in map(int, pts):
-            if frame is None or _keyframe_between(stream, frame.pts, wanted):
-                frames = _frames_from(container, stream, wanted)
-                frame = next(frames, None)
-            while frame is not None and frame.pts < wanted:
-                frame = next(frames, None)
-            yield frame if frame is not None and frame.pts == wanted and not frame.is_corrupt else None
+    with reading(path, "a video", REMEDY), (reader := _Reader(path, threads)).container:
+        yield from map(reader.frame, map(int, pts))
+
+
+@cache
+def _open_readers(process: int) -> Any:
+    """The last few videos stay open. Each process has its own, since a decoder's threads do not survive a fork."""
+    return lru_cache(OPEN_VIDEOS)(lambda path, version: _Reader(path, 0))
+
+
+def picture_at(path: Path, pts: int) -> np.ndarray | None:
+    """One frame as RGB, in any order."""
+    with reading(path, "a video", REMEDY):
+        reader = _open_readers(os.getpid())(path, path.stat().st_mtime_ns)
+        with reader.lock:
+            return None if (frame := reader.frame(pts)) is None else rgb(frame)
 
 
 def _keyframe_between(stream: Any, now: int, wanted: int) -> bool:

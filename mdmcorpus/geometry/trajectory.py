@@ -14,10 +14,10 @@ def bracket(times: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, 
     """
     before = np.searchsorted(times, at, side="right") - 1
     inside = (before >= 0) & (at <= times[-1])
-    before = before.clip(0)
-    after = np.where(times[before] == at, before, np.minimum(before + 1, len(times) - 1))
-    span = times[after] - times[before]
-    return before, after, np.where(inside, (at - times[before]) / np.where(span > 0, span, 1), np.nan)
+    earlier = times[before := before.clip(0)]
+    after = np.minimum(before + (earlier != at), len(times) - 1)
+    span = times[after] - earlier
+    return before, after, np.where(inside, (at - earlier) / np.where(span > 0, span, 1), np.nan)
 
 
 @dataclass(frozen=True)

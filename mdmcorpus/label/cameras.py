@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, Rotation, columns_of, degrees_between, pose_of
 from mdmcorpus.geometry.squares import moved
 from mdmcorpus.label.cap import video_lens
@@ -71,8 +72,9 @@ def place_cameras(session: SessionStore, out: Output, pool: Executor) -> None:
     body = TagSet.from_rows(rig.settings.family, anchors)
     stills = session.table("rig_cameras").set_index("stream")
     placed = parallel(pool, _place, [(session, name, body) for name in names], f"{session.name}: placing cameras")
-    out.write_parts("cameras", (pd.DataFrame(rows) for rows, _ in placed))
-    for name, (rows, doubt) in zip(names, placed):
+    out.write_parts("cameras", (pd.DataFrame(rows) for rows, *_ in placed))
+    out.facts["shapes"] = {name: lens.size[::-1] for name, (*_, lens) in zip(names, placed)}
+    for name, (rows, doubt, _) in zip(names, placed):
         if doubt:
             (out.problem if name == rig.settings.cap.camera else out.warn)(f"{name!r} is not placed: {doubt}.")
             continue
@@ -113,8 +115,8 @@ def _place_as_stated(session: SessionStore, names: list[str], out: Output) -> No
     out.note(f"{cabin.camera}: the rig has no anchors, so it is taken to be where [cabin] says, and never to move")
 
 
-def _place(job: tuple[SessionStore, str, TagSet]) -> tuple[list[dict[str, Any]], str | None]:
-    """A camera's rows; or one row without a pose, and the reason."""
+def _place(job: tuple[SessionStore, str, TagSet]) -> tuple[list[dict[str, Any]], str | None, Lens]:
+    """A camera's rows, or one row without a pose and the reason; and its lens."""
     session, name, body = job
     stream = open_stream(session, name)
     count = int(np.clip(stream.end / SECONDS_A_SAMPLE, FEWEST_SAMPLES, MOST_SAMPLES))
@@ -148,7 +150,7 @@ def _place(job: tuple[SessionStore, str, TagSet]) -> tuple[list[dict[str, Any]],
     elif shake > MOST_SHAKE or len(runs) > max(3, len(seen) / 4):
         doubt = "its picture keeps moving against the car. Turn electronic stabilisation off, and tighten the mount"
     if doubt:
-        return [{"stream": name, "device_start": 0.0, "device_end": stream.end}], doubt
+        return [{"stream": name, "device_start": 0.0, "device_end": stream.end}], doubt, lens
 
     rows, times = [], np.append(stream.times, stream.end)
     for index, run in enumerate(runs):
@@ -160,7 +162,7 @@ def _place(job: tuple[SessionStore, str, TagSet]) -> tuple[list[dict[str, Any]],
         last = _last_true(same, run[-1], runs[index + 1][0]) if index + 1 < len(runs) else len(stream) - 1
         span = {"stream": name, "device_start": times[first], "device_end": times[last + 1]}
         rows.append(span | _pooled([seen[frame] for frame in run]))
-    return rows, None
+    return rows, None, lens
 
 
 def _last_true(holds: Callable[[int], bool], inside: int, outside: int) -> int:

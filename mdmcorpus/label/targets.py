@@ -8,7 +8,6 @@ import pandas as pd
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION
 from mdmcorpus.label.cameras import Spans
-from mdmcorpus.label.cap import video_lens
 from mdmcorpus.store.align import sample
 from mdmcorpus.store.clocks import Clock
 from mdmcorpus.store.session import SessionStore
@@ -35,8 +34,8 @@ class RoadCamera:
         placements = Spans.of(session, "cameras", name)
         if placements.rows.empty or name not in session.devices("video"):
             return None
-        stream = VideoStream(session, name)
-        return cls(stream, video_lens(stream), placements, session.clock(name))
+        lens = session.rig.lens(name, (session.fact("cameras", "shapes") or {}).get(name))
+        return cls(VideoStream(session, name), lens, placements, session.clock(name))
 
     def pose(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """`cabin_from_camera` as matrices, NaN where it is not known, and their rotation's doubt in radians."""

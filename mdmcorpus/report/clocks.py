@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.formats.video import rgb
 from mdmcorpus.report.parts import Picture, Row, Section, chart, new_figure, photo, short
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.streams import VideoStream, open_stream
+from mdmcorpus.store.streams import open_stream
 
 SAME_CLAP = 0.05  # seconds
 BEFORE, AFTER = 0.03, 0.07
@@ -85,11 +84,7 @@ def _frames_around(session: Session, camera: str, t: float) -> Iterator[Picture]
     stream, clock = open_stream(session, camera), session.clock(camera)
     middle = stream.nearest(clock.to_device(t))
     frames = [frame for frame in middle + AROUND if middle >= 0 and 0 <= frame < len(stream)]
-    if isinstance(stream, VideoStream):
-        images = (own and rgb(own, 320) for clip in stream.clips(frames) for own in clip.decode(threads=0))
-    else:
-        images = (own for own in stream.greys(frames))
-    for frame, image in zip(frames, images):
+    for frame, image in zip(frames, map(stream.picture, frames)):
         if image is not None:
             yield photo(image, f"frame {frame}, {1e3 * (clock.to_session(stream.times[frame]) - t):+.0f} ms")
 

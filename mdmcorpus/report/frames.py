@@ -8,7 +8,6 @@ import pandas as pd
 
 from mdmcorpus.analysis.frame_labels import IN_CAMERA, frame_labels
 from mdmcorpus.analysis.head_turns import runs
-from mdmcorpus.formats.video import rgb
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION, QUATERNION, Pose, pose_of
 from mdmcorpus.geometry.squares import corners_of
@@ -60,8 +59,7 @@ def _extremes(session: Session) -> Iterator[Row]:
 
 
 def _images(session: Session, camera: str, frames: Iterable[int]) -> Iterator[np.ndarray | None]:
-    stream = VideoStream(session, camera)
-    return (own and rgb(own) for frame in frames for own in stream.clips([frame])[0].decode(threads=0))
+    return map(VideoStream(session, camera).picture, frames)
 
 
 def _drawn(

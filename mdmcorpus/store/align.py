@@ -20,8 +20,9 @@ def sample(rows: pd.DataFrame, at: np.ndarray, method: str, tolerance: float | N
     """A series' columns at other times. A time with no sample within the tolerance gets nulls."""
     if method not in USUAL_STEPS:
         raise unknown("method", method, USUAL_STEPS)
-    rows = rows[rows["t"].notna()].sort_values("t", kind="stable", ignore_index=True)
-    times, values = rows["t"].to_numpy(), rows.drop(columns="t")
+    if not rows["t"].is_monotonic_increasing:
+        rows = rows[rows["t"].notna()].sort_values("t", kind="stable")
+    times, values = rows["t"].to_numpy(), rows.drop(columns="t").reset_index(drop=True)
     if not len(times):
         return values.reindex(range(len(at)))
     if tolerance is None:

@@ -28,6 +28,8 @@ class Clock:
 
     def to_session(self, device_time: np.ndarray | float, ends: bool = False) -> np.ndarray:
         """With `ends`, a time on the border of two stretches belongs to the earlier one."""
+        if len(self.starts) == 1:
+            return self.offsets[0] + self.rates[0] * device_time
         row = (np.searchsorted(self.starts, device_time, side="left" if ends else "right") - 1).clip(0)
         return self.offsets[row] + self.rates[row] * device_time
 

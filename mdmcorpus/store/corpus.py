@@ -22,8 +22,6 @@ from mdmcorpus.store.tables import declared
 if TYPE_CHECKING:
     from mdmcorpus.store.streams import Stream
 
-SIGNAL_TABLES = {"can": ["bus", "message", "signal"], "vehicle": ["signal"]}
-
 
 class Session(SessionStore):
     """One recording session: `corpus["session42"]`."""
@@ -42,42 +40,11 @@ class Session(SessionStore):
         seconds or, to interpolate, where two samples lie further apart than that. The default tolerance follows
         each series' own rate.
         """
-        from mdmcorpus.store.align import covering, sample
+        from mdmcorpus.store.series import aligned
 
         if on not in self.devices("video", "depth"):
             raise unknown(f"camera in {self.name} named", on, self.devices("video", "depth"))
-        frames = self.table("frames", ["frame", "t"], where={"stream": on})
-        at, parts = frames["t"].to_numpy(), [frames]
-        for name in [tables] if isinstance(tables, str) else tables:
-            if not declared(name).times:
-                raise MdmError(f"the table {name!r} has no times, so it cannot be aligned. Read it with table().")
-            for prefix, rows in self._series(name):
-                if "t" in rows:
-                    values = sample(rows, at, method, tolerance)
-                else:
-                    values = rows.drop(columns=["start", "end"]).reset_index(drop=True).reindex(covering(rows, at))
-                names = {column: prefix if column == "value" else f"{prefix}.{column}" for column in values}
-                parts.append(values.rename(columns=names).reset_index(drop=True))
-        return pd.concat(parts, axis=1)
-
-    def _series(self, name: str) -> Iterator[tuple[str, pd.DataFrame]]:
-        """A table as series that each have one value at a time."""
-        table = declared(name)
-        if name in SIGNAL_TABLES:
-            keys = SIGNAL_TABLES[name]
-            groups = dict(iter(self.table(name, [*keys, "t", "value"]).groupby(keys)))
-            for key, rows in groups.items():
-                # The shortest name that is unique: the signal, else with its message, else with its bus too.
-                tail = next(key[-n:] for n in (1, 2, 3) if sum(other[-n:] == key[-n:] for other in groups) == 1)
-                yield ".".join(map(str, [name, *tail])), rows[["t", "value"]]
-        elif name == "annotations":
-            for tier, rows in self.table(name, ["tier", "start", "end", "value"]).groupby("tier"):
-                yield f"{name}.{tier}", rows.drop(columns="tier")
-        else:
-            groups = dict(iter(self.table(name, [column.name for column in table.declared]).groupby(table.clock)))
-            for device, rows in (groups or {"": as_pandas(table.schema.empty_table())}).items():
-                unwanted = [column for column in rows if column == table.clock or column.startswith("device_")]
-                yield name if len(groups) < 2 else f"{name}.{device}", rows.drop(columns=unwanted)
+        return aligned(self, [tables] if isinstance(tables, str) else tables, on, method, tolerance)
 
     def select(self, name: str, during: Mapping[str, Any], columns: Sequence[str] | None = None) -> pd.DataFrame:
         """A table's rows inside annotations: `select("head_pose", {"Activity": "driving*", "Gaze_markers": 14})`.
@@ -218,7 +185,7 @@ class Corpus(Mapping[str, Session]):
         """`Session.table` for all sessions, or those named, with a `session` column."""
         columns = columns and [column for column in columns if column != "session"]
         query = Query(declared(name), columns, start, end, where or {})
-        with ThreadPoolExecutor() as pool:
+        with ThreadPoolExecutor(2 * pa.cpu_count()) as pool:
             parts = pool.map(lambda one: with_session(one.read(query), one.name), self._having(name, sessions))
             return as_pandas(pa.concat_tables([with_session(query.schema.empty_table(), ""), *parts]))
 
@@ -251,7 +218,7 @@ class Corpus(Mapping[str, Session]):
 
     def folder_for(self, name: str) -> Session:
         """A session's place, whether or not it has been ingested."""
-        return self._sessions.setdefault(name, Session(self.path / "sessions" / name))
+        return self._sessions.get(name) or self._sessions.setdefault(name, Session(self.path / "sessions" / name))
 
     def create(self) -> None:
         if not (self.path / "corpus.json").exists():

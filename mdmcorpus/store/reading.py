@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, lru_cache, reduce
 from operator import and_, or_
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem
 
 from mdmcorpus.errors import MdmError, reading, unknown
 from mdmcorpus.store.clocks import SESSION_CLOCK, UNALIGNED, Clock
 from mdmcorpus.store.steps import conform
 from mdmcorpus.store.tables import Table
 
-PARQUET = ds.ParquetFileFormat(page_checksum_verification=True)
+FEW_COLUMNS = 4  # that are read quicker without threads
 DAMAGED = "Run `mdm validate --repair`, then the command that it names."
 
 
@@ -31,6 +33,7 @@ class Query:
     start: float | None = None
     end: float | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
+    coded: bool = False  # text comes as categories, which is quicker where it repeats
 
     def __post_init__(self) -> None:
         for name in [*(self.columns or ()), *self.where]:
@@ -48,12 +51,12 @@ class Query:
     def span(self) -> tuple[float, float]:
         return -np.inf if self.start is None else self.start, np.inf if self.end is None else self.end
 
-    @property
+    @cached_property
     def schema(self) -> pa.Schema:
         names = self.table.schema.names if self.columns is None else self.columns
         return pa.schema([self.table.schema.field(name) for name in names], self.table.schema.metadata)
 
-    @property
+    @cached_property
     def times(self) -> list[str]:
         """The session times that must be worked out."""
         return [name for name in self.table.times if self.is_timed or name in self.schema.names]
@@ -62,56 +65,90 @@ class Query:
         if file is None:
             return self.schema.empty_table()
         with reading(file, "a stored table", DAMAGED):
-            stored = ds.dataset(file, format=PARQUET).to_table(**self._pushed_down(clocks))
-        return self._finished(stored, clocks)
+            return self._scanned(*self._opened(file), clocks)
 
     def read_rows(self, rows: list[dict[str, Any]]) -> pa.Table:
         """The same query of rows that are not in a file."""
-        table = conform(pd.DataFrame(rows), self.table.stored)
-        return self._finished(ds.dataset(table).to_table(**self._pushed_down({})), {})
+        return self._scanned(ds.dataset(conform(pd.DataFrame(rows), self.table.stored)), None, {})
 
     def batches(self, file: Path | None, clocks: Mapping[str, Clock]) -> Iterator[pa.Table]:
         if file is not None:
             with reading(file, "a stored table", DAMAGED):
-                for group in next(ds.dataset(file, format=PARQUET).get_fragments()).split_by_row_group():
-                    yield self._finished(group.to_table(**self._pushed_down(clocks)), clocks)
+                whole, device = self._opened(file)
+                for group in whole.split_by_row_group():
+                    yield self._scanned(group, device, clocks)
 
-    def _pushed_down(self, clocks: Mapping[str, Clock]) -> dict[str, Any]:
+    def _opened(self, file: Path) -> tuple[Any, str | None]:
+        """Text that is only filtered by need never be spelled out."""
+        coded = (name for name in self.table.texts if self.coded or name not in self.schema.names)
+        return _fragment(file, file.stat().st_mtime_ns, self.table.clock, tuple(coded))
+
+    def _scanned(self, source: Any, device: str | None, clocks: Mapping[str, Clock]) -> pa.Table:
+        """`device` is that of every row, if they share one."""
+        needed = {*self.schema.names, *(f"device_{name}" for name in self.times)}
+        needed |= {self.table.clock} if self.times and not device else set()
+        rows = source.to_table(
+            columns=[name for name in self.table.stored.names if name in needed],
+            use_threads=len(needed) > FEW_COLUMNS,
+            filter=self._filter({device: clocks.get(device, UNALIGNED)} if device else clocks, device),
+        )
+        columns, times = dict(zip(rows.column_names, rows.columns)), self._session_times(rows, device, clocks)
+        columns |= {name: pa.array(own, from_pandas=True) for name, own in times.items()}
+        rows = pa.table([columns[name] for name in self.schema.names], self.schema.names)
+        if self.is_timed:
+            (start, end), first, last = self.span, times[self.times[0]], times[self.times[-1]]
+            if not (inside := (first < end) & ((first >= start) | (last > start))).all():
+                rows = rows.filter(inside)
+        return rows if self.coded else pa.Table.from_arrays(rows.columns, schema=self.schema)
+
+    def _filter(self, clocks: Mapping[str, Clock], device: str | None) -> Any:
         table, filters = self.table, []
         for name, wanted in self.where.items():
             values = [wanted] if np.ndim(wanted) == 0 and not isinstance(wanted, set) else list(wanted)
             filters.append(pc.field(name).isin(pa.array(values).cast(table.schema.field(name).type)))
         if self.is_timed:
             first, last = pc.field(f"device_{table.times[0]}"), pc.field(f"device_{table.times[-1]}")
-            spans = [pc.field(table.clock).is_null()]
-            for device, clock in clocks.items():
+            spans = [] if device else [pc.field(table.clock).is_null()]
+            for name, clock in clocks.items():
                 low, high = clock.bounds(*self.span)
-                spans.append((pc.field(table.clock) == device) & (last >= low) & (first <= high))
+                within = (last >= low) & (first <= high)
+                spans.append(within if device else within & (pc.field(table.clock) == name))
             filters.append(reduce(or_, spans))
-        needed = {
-            *self.schema.names,
-            *(f"device_{name}" for name in self.times),
-            *([table.clock] if self.times else []),
-        }
-        columns = [name for name in table.stored.names if name in needed]
-        return {"columns": columns, "filter": reduce(and_, filters) if filters else None}
+        return reduce(and_, filters) if filters else None
 
-    def _finished(self, rows: pa.Table, clocks: Mapping[str, Clock]) -> pa.Table:
-        if self.times:
-            devices = rows[self.table.clock]
-            names = devices.unique().to_pylist()
-            owner = pc.index_in(devices, pa.array(names, pa.string())).to_numpy() if len(names) > 1 else None
-        for name in self.times:
-            times = np.array(rows[f"device_{name}"].to_numpy(), dtype=float)
-            for index, device in enumerate(names):
-                own = slice(None) if owner is None else owner == index
-                clock = SESSION_CLOCK if device is None else clocks.get(device, UNALIGNED)
-                times[own] = clock.to_session(times[own], ends=name == "end")
-            rows = rows.append_column(name, pa.array(times, from_pandas=True))
-        if self.is_timed:
-            (start, end), first = self.span, pc.field(self.times[0])
-            rows = rows.filter((first < end) & ((first >= start) | (pc.field(self.times[-1]) > start)))
-        return pa.Table.from_arrays([rows[name] for name in self.schema.names], schema=self.schema)
+    def _session_times(self, rows: pa.Table, device: str | None, clocks: Mapping[str, Clock]) -> dict[str, np.ndarray]:
+        own = {name: rows[f"device_{name}"].to_numpy() for name in self.times}
+        if device or not own:
+            return {name: clocks.get(device or "", UNALIGNED).to_session(own[name], name == "end") for name in own}
+        found = {name: np.empty(len(rows)) for name in own}
+        coded = rows[self.table.clock].cast(pa.string()).combine_chunks().dictionary_encode("encode")
+        for index, owner in enumerate(coded.dictionary.to_pylist()):
+            clock, mask = (
+                SESSION_CLOCK if owner is None else clocks.get(owner, UNALIGNED),
+                coded.indices.to_numpy() == index,
+            )
+            for name in own:
+                found[name][mask] = clock.to_session(own[name][mask], name == "end")
+        return found
+
+
+@lru_cache(256)
+def _fragment(file: Path, version: int, clock: str, coded: tuple[str, ...]) -> tuple[Any, str | None]:
+    """A stored table with its footer read; and the device of all its rows, if the footer shows that they share one."""
+    parquet = ds.ParquetFileFormat(dictionary_columns=coded, page_checksum_verification=True, pre_buffer=False)
+    fragment = parquet.make_fragment(str(file.absolute()), LocalFileSystem())
+    footer, devices = fragment.metadata, set()
+    if clock in (names := footer.schema.names):
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            seen = group.column(names.index(clock)).statistics
+            devices |= {seen.min, seen.max} if seen and seen.has_min_max and not seen.null_count else {None}
+    return fragment, devices.pop() if len(devices) == 1 else None
+
+
+def stored_rows(file: Path) -> list[dict[str, Any]]:
+    """All of a small table, without the cost of a scan."""
+    with reading(file, "a stored table", DAMAGED), pq.ParquetFile(file, page_checksum_verification=True) as stored:
+        return stored.read(use_threads=False).to_pylist()
 
 
 def as_pandas(rows: pa.Table) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from mdmcorpus.errors import MdmError
 from mdmcorpus.store import raw
 from mdmcorpus.store.clocks import UNALIGNED, Clock, Stretch
-from mdmcorpus.store.reading import Query, as_pandas
+from mdmcorpus.store.reading import Query, as_pandas, stored_rows
 from mdmcorpus.store.settings import SessionSettings
 from mdmcorpus.store.steps import Record, StepFolder
 from mdmcorpus.store.tables import TABLES, declared
@@ -73,10 +73,15 @@ class SessionStore(StepFolder):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._fingerprints: dict[tuple[Path, int, int], str] = {}
+        self._clocks: dict[bool, tuple[list[str], dict[str, Clock]]] = {}
 
     @property
     def name(self) -> str:
         return self.path.name
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        """Another process gets the place, and none of what is cached."""
+        return type(self), (self.path,)
 
     def __repr__(self) -> str:
         return f"<session {self.name}>"
@@ -106,10 +111,9 @@ class SessionStore(StepFolder):
             )
         return query.read(self.file(name), self.clocks() if query.times else {})
 
-    def batches(self, name: str) -> Iterator[pa.Table]:
-        """A whole table, a part at a time."""
-        query = Query(declared(name))
-        if name == "clocks":
+    def batches(self, query: Query) -> Iterator[pa.Table]:
+        """`read`, a part at a time."""
+        if (name := query.table.name) == "clocks":
             return iter([self.read(query)])
         self.require(name)
         return query.batches(self.file(name), self.clocks())
@@ -129,12 +133,18 @@ class SessionStore(StepFolder):
 
     def clocks(self, refined: bool = True) -> dict[str, Clock]:
         """Each device's clock, as well as it is known now. Before sync, that is only the session's own."""
+        stale = self.stale_steps()
+        if refined not in self._clocks or self._clocks[refined][0] is not stale:  # a new list for each new state
+            self._clocks[refined] = stale, self._read_clocks(refined, stale)
+        return self._clocks[refined][1]
+
+    def _read_clocks(self, refined: bool, stale: list[str]) -> dict[str, Clock]:
         stretches = [Stretch(device, 0, 0, 1, "reference") for device in [self.fact("ingest", "clock")] if device]
         if stretches and self.fact("ingest", "restarted") is not None:
             stretches.append(Stretch(stretches[0].device, self.fact("ingest", "restarted")))
         for name in ("clocks", "depth_clocks") if refined else ("clocks",):
-            if self.is_current(TABLES[name].step):
-                rows = Query(TABLES[name]).read(self.file(name), {}).to_pylist()
+            if TABLES[name].step not in stale and (file := self.file(name)):
+                rows = stored_rows(file)
                 better = [Stretch(**{key: value for key, value in row.items() if value is not None}) for row in rows]
                 stretches = [old for old in stretches if all(old.device != new.device for new in better)] + better
         devices = sorted({stretch.device for stretch in stretches})
@@ -180,6 +190,11 @@ class SessionStore(StepFolder):
             for (device, number), rows in files.groupby(["device", "recording"])
         ]
 
+    def _files(self, step: str, record: Record) -> list[str]:
+        """A sequence of frames is watched by its folder."""
+        paths = [f"{record.facts['raw']}/{path}" for path in record.facts["files"]] if step == "ingest" else []
+        return super()._files(step, record) + paths + [path.rpartition("/")[0] for path in paths if "*" in path]
+
     def _is_intact(self, step: str, record: Record) -> bool:
         """Tables can be read while the raw data is out of reach, but not once it says something else."""
         return super()._is_intact(step, record) and (step != "ingest" or "changed" not in self.raw_changes().values())
@@ -190,8 +205,7 @@ class SessionStore(StepFolder):
 
     def _raw_change(self, path: str) -> str | None:
         """`missing` or `changed`, if a raw file is no longer what was ingested."""
-        facts = self._records["ingest"][1].facts
-        (stamp, fingerprint), file = facts["files"][path], Path(facts["raw"], path)
+        (stamp, fingerprint), file = self.fact("ingest", "files")[path], self.raw / path
         if (now := raw.stamp(file)) is None or now == stamp:
             return None if now else "missing"
         if (key := (file, now[0], now[1])) not in self._fingerprints:
@@ -200,7 +214,7 @@ class SessionStore(StepFolder):
 
     def raw_file(self, path: str) -> Path:
         """A raw file, checked to be the one that was ingested."""
-        if change := self.raw_changes().get(path):
+        if change := self._raw_change(path):
             remedy = "If the raw data moved, run `mdm ingest` on its new folder." if change == "missing" else ""
             raise MdmError(f"{self.raw / path}: is {change}. {remedy or 'Run: ' + self.command('ingest')}")
         return self.raw / path

@@ -3,6 +3,7 @@
 `<step>.json` is the step's record, and names the folder that holds its tables. Replacing that one file commits.
 """
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
@@ -105,18 +106,15 @@ class StepFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._records: dict[str, tuple[Any, Record]] = {}
+        self._checked: tuple[list[str], list[Any], list[str]] | None = None  # files, their versions, the stale steps
 
     def record(self, step: str) -> Record | None:
-        path = self.path / f"{step}.json"
-        try:
-            status = path.stat()
-        except FileNotFoundError:
+        if (version := _version(path := f"{self.path}/{step}.json")) is None:
             return None
-        version = status.st_ino, status.st_mtime_ns, status.st_size
         if step not in self._records or self._records[step][0] != version:
-            values = read_json(path)
-            with reading(path, "a step's record", "Delete it, and run the last command again."):
-                check_format(path, values["format"])
+            values = read_json(Path(path))
+            with reading(Path(path), "a step's record", "Delete it, and run the last command again."):
+                check_format(Path(path), values["format"])
                 self._records[step] = version, Record(**values)
         return self._records[step][1]
 
@@ -148,28 +146,39 @@ class StepFolder:
         value = self.decision(fact) if step == "decisions" else self.fact(step, fact)
         return None if value is None else digest(value)
 
-    def is_stale(self, step: str, _known: dict[str, bool] | None = None) -> bool:
-        """Whether a step has run, and its files or what it was made from have changed since."""
-        known = {} if _known is None else _known
-        if step not in known:
-            record = self.record(step)
-            known[step] = record is not None and (
-                not self._is_intact(step, record)
-                or self.digests(record.inputs) != record.inputs
-                or any(self.is_stale(source, known) for source in sources_of(record.inputs))
-            )
-        return known[step]
-
     def stale_steps(self) -> list[str]:
-        known: dict[str, bool] = {}
-        return [step for step in STEP_ORDER if self.is_stale(step, known)]
+        """Those that have run, and whose files or inputs have changed since. Every query asks, so the answer is kept
+        for as long as the files that it rests on stay as they are."""
+        if (checked := self._checked) is None or list(map(_version, checked[0])) != checked[1]:
+            files = [f"{self.path}/{name}.json" for name in ("decisions", *STEP_ORDER)]
+            versions = list(map(_version, files))
+            records = {step: record for step in STEP_ORDER if (record := self.record(step))}
+            more = [file for step, record in records.items() for file in self._files(step, record)]
+            self._checked = checked = files + more, versions + list(map(_version, more)), self._stale(records)
+        return checked[2]
+
+    def _stale(self, records: Mapping[str, Record]) -> list[str]:
+        stale: list[str] = []
+        now = self.digests({name for record in records.values() for name in record.inputs})
+        for step, record in records.items():
+            changed = any(now[name] != before for name, before in record.inputs.items())
+            if changed or sources_of(record.inputs).intersection(stale) or not self._is_intact(step, record):
+                stale.append(step)
+        return stale
+
+    def is_stale(self, step: str) -> bool:
+        return step in self.stale_steps()
 
     def is_current(self, step: str) -> bool:
         return self.record(step) is not None and not self.is_stale(step)
 
+    def _files(self, step: str, record: Record) -> list[str]:
+        """All that `_is_intact` looks at."""
+        return [f"{self.path}/{record.folder}/{table}.parquet" for table in record.sizes]
+
     def _is_intact(self, step: str, record: Record) -> bool:
-        files = {self.path / record.folder / f"{table}.parquet": size for table, size in record.sizes.items()}
-        return all(file.is_file() and file.stat().st_size == size for file, size in files.items())
+        versions = map(_version, self._files(step, record))
+        return all(version and version[0] == size for version, size in zip(versions, record.sizes.values()))
 
     def is_damaged(self, table: str) -> bool:
         """Whether a table's bytes differ from those that were written. This reads all of it."""
@@ -197,6 +206,14 @@ class StepFolder:
         for old in self.path.glob(f"{step}.*"):
             if old.is_dir() and old != out.path:
                 shutil.rmtree(old, ignore_errors=True)
+
+
+def _version(path: str) -> tuple[int, int, int] | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116 (several times as quick, and a query of a corpus makes thousands)
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ino
 
 
 def sources_of(inputs: Iterable[str]) -> set[str]:

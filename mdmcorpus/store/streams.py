@@ -105,8 +105,8 @@ class VideoStream(Stream):
         return next(filter(None, (frame for clip in self.clips(self.keyframes[:8]) for frame in clip.decode())), None)
 
     def picture(self, frame: int) -> np.ndarray | None:
-        [decoded] = self.clips([frame])[0].decode(threads=0)
-        return None if decoded is None else video.rgb(decoded)
+        [clip] = self.clips([frame])
+        return video.picture_at(clip.path, int(clip.pts[0]))
 
 
 class DepthStream(Stream):

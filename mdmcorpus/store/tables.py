@@ -48,6 +48,10 @@ class Table:
         return [column.name for column in self.declared if column.type == "time"]
 
     @cached_property
+    def texts(self) -> list[str]:
+        return [column.name for column in self.declared if column.type == "text"]
+
+    @cached_property
     def clock(self) -> str:
         """The column that names the device whose time a row is in."""
         return "stream" if STREAM in self.declared else "device"

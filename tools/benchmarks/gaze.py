@@ -111,7 +111,7 @@ def default(work: Path) -> Iterator[dict[str, Any]]:
 
 def regions(work: Path) -> Iterator[dict[str, Any]]:
     """Trained on 16 simulated drivers, parked and driving apart, and tested on 400 others."""
-    for seed in (5, 6, 7):
+    for seed in range(13, 21):
         known, new = gaze_labels(16, seed=seed), gaze_labels(400, 20, seed=100 + seed).iloc[::4]
         for kind in (GazeGP, LinearGaze):
             figures = []

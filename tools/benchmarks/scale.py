@@ -153,6 +153,9 @@ def queries(work: Path) -> Iterator[dict[str, Any]]:
         }
         for table, (options, columns, condition) in filters.items():
             files = [session.file(table) for session in corpus.values()]
+            first = timed(
+                lambda path=corpus.path, table=table, options=options: open_corpus(path).table(table, **options)
+            )
             yield row(
                 f"`corpus.table` of {table}, filtered, {size}",
                 lambda corpus=corpus, table=table, options=options: corpus.table(table, **options),
@@ -160,7 +163,7 @@ def queries(work: Path) -> Iterator[dict[str, Any]]:
                     ds.dataset(files).to_table(columns=columns, filter=condition).to_pandas()
                 ),
                 "pyarrow",
-            )
+            ) | {"ms on a corpus just opened": 1e3 * first}
         yield row(
             f"`corpus.select` of head_pose, {size}",
             lambda corpus=corpus: corpus.select("head_pose", {"Gaze_markers": "*"}),

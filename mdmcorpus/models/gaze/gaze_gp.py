@@ -16,7 +16,8 @@ ROUNDS = 5
 PILOT = 500  # rows of the exact process that gives the length scales
 TAILS = 8  # degrees of freedom of Student's t, under which an outlier pulls ever less
 OWN_OFFSET = 0.97  # the share of a driver's mean error that is put down to that driver
-PRECISIONS = np.geomspace(1e-6, 1, 10)  # of the prior, against the data's; the best for held-out drivers is used
+PRECISIONS = np.geomspace(1, 1e-6, 10)  # of the prior, against the data's; the best for held-out drivers is used
+CLEARLY = 0.999  # of the held-out loss, for a weaker prior to count as better
 LINEAR_PRECISION = 1e-7
 LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.999]])
 FARTHEST = 6  # standard deviations of an input beyond which linear trends are not followed
@@ -70,7 +71,7 @@ class Folds:
             others = whole - own
             solved = np.linalg.solve(others[:, :-1, :-1] + prior, others[:, :-1, -1:])[..., 0]
             misses = np.column_stack([solved, -np.ones(len(sums))])
-            if (loss := np.einsum("fi,fi->", misses, (sums @ misses[..., None])[..., 0])) < lowest:
+            if (loss := np.einsum("fi,fi->", misses, (sums @ misses[..., None])[..., 0])) < CLEARLY * lowest:
                 lowest, by_fold, chosen = loss, solved, prior
         held_out = np.empty(len(targets))
         for fold, rows, features in self.blocks:
@@ -105,13 +106,11 @@ class GazeGP(GazeModel):
         order = np.argsort(drivers % MOST_FOLDS, kind="stable")
         X, y, drivers = X[order], y[order], drivers[order]
         bounds = np.append(0, np.bincount(drivers % MOST_FOLDS).cumsum())
-        evidence = None
+        evidence, apart = None, np.arange(len(y))
         if glances is not None:
-            _, glance, frames = np.unique(
-                drivers * (glances.max() + 1) + glances[order], return_inverse=True, return_counts=True
-            )
+            _, apart, glance, frames = np.unique_all(drivers * (glances.max() + 1) + glances[order])
             evidence = 1 / frames[glance]
-        fits = [self._fit_angle(Folds(X, bounds, self._features(X, own)), own, evidence) for own in y.T]
+        fits = [self._fit_angle(Folds(X, bounds, self._features(X, own, apart)), own, evidence) for own in y.T]
         for name in fits[0][0]:
             setattr(self, f"{name}_", np.array([learnt[name] for learnt, _ in fits]))
 
@@ -121,16 +120,19 @@ class GazeGP(GazeModel):
         self.calibration_ = np.array(max(np.interp(0.95, LEVELS, radii), 1e-9) / chi.ppf(0.95, y.shape[1]))
         self.radii_ = radii / self.calibration_
 
-    def _features(self, X: np.ndarray, y: np.ndarray) -> Features:
-        """Length scales from an exact process on a subsample, and inducing points where the data is."""
-        some = subsample(len(y), 5000, self.random_state)
+    def _features(self, X: np.ndarray, y: np.ndarray, apart: np.ndarray) -> Features:
+        """Length scales from an exact process on a few rows, and inducing points where the data is. Those rows are
+        spread evenly over the ones that lie `apart`: two frames of one glance would pass for fine detail."""
+        pilot = apart[np.unique(np.linspace(0, len(apart) - 1, PILOT).astype(int))]
+        pilot = pilot[subsample(len(pilot), None, self.random_state)]
+        some = np.append(pilot, subsample(len(y), 5000, self.random_state))
         inputs, basis = X[some].clip(-FARTHEST, FARTHEST), with_ones(X[some].clip(-FARTHEST, FARTHEST))
         tamed = y[some]
         for _ in range(4):  # outliers are drawn in, so that they bend neither the line nor the length scales
             line = basis @ np.linalg.lstsq(basis, tamed)[0]
             left = (y[some] - line).clip(*np.percentile(y[some] - line, [5, 95]))
             tamed = line + left
-        lengths = best_hyperparameters(inputs[:PILOT], left[:PILOT], basis[:PILOT], ard=True, shortest=1)[2:]
+        lengths = best_hyperparameters(*(own[: len(pilot)] for own in (inputs, left, basis)), ard=True, shortest=1)[2:]
         lengths = lengths.clip(None, 6)  # an input that the mean ignores may still tell on the noise
         distinct = np.unique(inputs / lengths, axis=0)
         if len(distinct) > self.n_inducing:
@@ -164,12 +166,13 @@ class GazeGP(GazeModel):
 
     def _predict(self, X: np.ndarray) -> Data:
         mean, sd = np.empty((2, len(X), len(self.mean_)))
-        linear = X.shape[1] + 1
+        linear, beyond = X.shape[1] + 1, X - X.clip(-FARTHEST, FARTHEST)
         for angle in range(len(self.mean_)):
             features = Features(self.lengths_[angle], self.inducing_[angle], self.whitening_[angle])(X)
             mean[:, angle] = features @ self.mean_[angle]
             unexplained = 1 - np.einsum("ij,ij->i", features[:, linear:], features[:, linear:])
             doubt = np.einsum("ij,ij->i", features @ self.doubt_[angle], features) + self.prior_[angle] * unexplained
+            doubt += (beyond @ self.mean_[angle, 1:linear]) ** 2  # out there the trend may go on, or not
             noise = self.calibration_ * np.exp(features @ self.noise_[angle])
             sd[:, angle] = np.sqrt(noise * noise + np.abs(doubt))
         return mean, sd

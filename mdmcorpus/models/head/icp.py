@@ -12,7 +12,7 @@ from mdmcorpus.models.head.crop import find_head
 MOST_POINTS, MOST_VIEWS = 1500, 200
 SPACING = 10  # degrees between views
 REACH, NOISE = 0.01, 0.001  # metres
-LOST, SURE, FOUND = 0.45, 0.7, 0.8  # shares of points that must fit: to go on, to add a view, and to begin again
+LOST, SURE, FOUND = 0.45, 0.7, 0.75  # shares of points that must fit: to go on, to add a view, and to begin again
 CORE = 0.12  # metres from the head's middle; what lies further out is as likely the chest
 
 
