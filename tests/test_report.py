@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import soundfile
 from helpers import editing, mdm, numbered_video, refused, run, snapshot
 from rerun.chunk import RrdReader
 from selenium import webdriver
+
+from mdmcorpus.simulate.files import write_eaf
 
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script> $\\frac{ {{ 7*7 }} 運転'
 FLAGS = (
@@ -72,6 +75,21 @@ def test_the_report_needs_no_raw_data_names_no_path_and_is_kept_when_current(lab
     assert page.stat().st_mtime_ns == written
     Path("report/index.html").write_text("mine")
     assert "was not written by mdm" in refused("report")
+
+
+def test_many_odd_sessions_each_get_a_page():
+    numbered_video("video/cam.mp4", 1)
+    for name in ("notes", "sound", "signals"):
+        Path(name).mkdir()
+    write_eaf(Path("notes/a.eaf"), [("t", 0, 1, "")], None)
+    soundfile.write("sound/a.wav", [0.0] * 8000, 8000)
+    Path("signals/a.csv").write_text("time,EngineSpeed\n0,1\n1,2\n")
+    mdm("run", "video", "notes", "sound", "signals")
+    mdm("report", "--jobs", 2)
+    pages = [page.read_text(encoding="utf-8") for page in Path("report/sessions").iterdir()]
+    assert len(pages) == 4 and not any("Cannot be shown" in page for page in pages)
+    mdm("export", "--elan", "--proxies", "--csv")
+    assert "EngineSpeed" in Path("export/signals_tsconf.xml").read_text(encoding="utf-8")
 
 
 def test_playback_puts_everything_on_one_timeline(lab):

@@ -53,7 +53,7 @@ def export(
     with running(corpus, jobs) as runner:
         views, exports = Sharing(runner.corpus, gps, anonymise).views(sessions, out), []
         if parquet:
-            exports.append(tables.export_parquet(views, out))
+            exports.append(tables.export_parquet(views, out, runner.pool.sessions))
         if csv:
             from mdmcorpus.export.spreadsheet import export_csv
 
@@ -72,7 +72,7 @@ def export(
         if elan or proxies:
             from mdmcorpus.export.elan import export_elan
 
-            exports.append(export_elan(views, proxies, out, runner.pool))
+            exports.append(export_elan(views, proxies, out, runner.pool, runner.fail))
         said = set()
         for line in chain(*exports):
             if line not in said:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, opened, running
+from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, opened
 
 
 def report(
@@ -13,8 +13,9 @@ def report(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Write pages that show the corpus and each session, and open offline."""
+    from mdmcorpus.pipeline.pools import cores
     from mdmcorpus.report.pages import write_report
+    from mdmcorpus.store.corpus import open_corpus
 
-    with running(corpus, jobs) as runner:
-        write_report(runner.corpus, opened(corpus, sessions, "files", "Run: mdm ingest RAW"), out, runner.pool)
+    write_report(open_corpus(corpus), opened(corpus, sessions, "files", "Run: mdm ingest RAW"), out, jobs or cores())
     print(f"Wrote {out / 'index.html'}")

@@ -29,5 +29,5 @@ def run(
         runner.say_unchanged(done)
         if not has_rig:
             print("There is no rig, so nothing was labelled. To label, add: --rig RIG")
-        for line in export_parquet(Sharing(runner.corpus).views(None, out), out):
+        for line in export_parquet(Sharing(runner.corpus).views(None, out), out, runner.pool.sessions):
             print(line)

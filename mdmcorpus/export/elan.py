@@ -1,7 +1,7 @@
 """A session as an ELAN file, with its videos in step, its tiers, proposed tiers, and pose and CAN as time series."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,9 +20,11 @@ from mdmcorpus.formats.elan import read_eaf
 from mdmcorpus.formats.elan_receipt import PROPERTY, Receipt
 from mdmcorpus.formats.elan_writer import Link, eaf_bytes, series_files
 from mdmcorpus.ingest.annotations import edited_statements
+from mdmcorpus.progress import progress
 from mdmcorpus.store.align import sample
 from mdmcorpus.store.durable import digest
 from mdmcorpus.store.edits import statements
+from mdmcorpus.store.session import quoted
 
 LATEST_ZERO = 60.0  # seconds; a camera that starts later than this does not hide the others' beginning
 SLACK = 1e-4  # half the largest drift between two cameras; it keeps every offset above 0
@@ -46,29 +48,36 @@ class TimeLine:
         return self.offset + self.rate * (self.origin + seconds)
 
 
-def export_elan(sessions: Sequence[SharedSession], proxies: bool, out: Path, pool: Executor) -> Iterator[str]:
-    for session in sessions:
-        if len(session.devices()) > 1:
-            session.require("clocks")
-        _check_saved(session, out / f"{session.name}.eaf")
-    for session in sessions:
-        path, videos, annotations = out / f"{session.name}.eaf", _videos(session), session.table("annotations")
-        if proxies:
-            line = TimeLine(None, np.floor(1000 * np.fmin(0, annotations["start"].min())) / 1000)
-            links = [
-                Link(file.name)
-                for file in write_proxies(session, list(videos["device"].unique()), line.origin, out, pool)
-            ]
-        else:
-            line = _time_line(session, videos, annotations)
-            links = list(_links(session, videos, line, out))
-            yield from _limits(session, videos, line)
-        if unaligned := set(session.devices("video")) - set(videos["device"]):
-            yield f"{session.name}: not linked, as not aligned: {listed(sorted(unaligned))}. See: mdm status"
-        if untimed := annotations["start"].isna().sum():
-            yield f"{session.name}: {untimed} annotations have no time, and stay in the corpus only"
-        _write(session, annotations.dropna(subset=["start", "end"]), line, links, path)
-        yield f"{path}: {len(annotations) - untimed} annotations, {len(links)} videos. After editing: mdm ingest {path}"
+def export_elan(
+    sessions: Sequence[SharedSession], proxies: bool, out: Path, pool: Executor, fail: Callable[[str], None]
+) -> Iterator[str]:
+    for session in progress(sessions, "Writing ELAN files", len(sessions)):
+        try:
+            yield from _export(session, proxies, out, pool)
+        except MdmError as error:
+            fail(str(error))
+
+
+def _export(session: SharedSession, proxies: bool, out: Path, pool: Executor) -> Iterator[str]:
+    if len(session.devices()) > 1:
+        session.require("clocks")
+    _check_saved(session, path := out / f"{session.name}.eaf")
+    videos, annotations = _videos(session), session.table("annotations")
+    if proxies:
+        line = TimeLine(None, np.floor(1000 * np.fmin(0, annotations["start"].min())) / 1000)
+        files = write_proxies(session, list(videos["device"].unique()), line.origin, out, pool)
+        links = [Link(file.name) for file in files]
+    else:
+        line = _time_line(session, videos, annotations)
+        links = list(_links(session, videos, line, out))
+        yield from _limits(session, videos, line)
+    if unaligned := set(session.devices("video")) - set(videos["device"]):
+        yield f"{session.name}: not linked, as not aligned: {listed(sorted(unaligned))}. See: mdm status"
+    if untimed := annotations["start"].isna().sum():
+        yield f"{session.name}: {untimed} annotations have no time, and stay in the corpus only"
+    _write(session, annotations.dropna(subset=["start", "end"]), line, links, path)
+    count = len(annotations) - untimed
+    yield f"{path}: {count} annotations, {len(links)} videos. After editing: mdm ingest {quoted(path)}"
 
 
 def _check_saved(session: SharedSession, path: Path) -> None:
@@ -79,7 +88,7 @@ def _check_saved(session: SharedSession, path: Path) -> None:
             for rows in (edited_statements(session, path.name, elan, receipt), statements(session))
         )
         if said - known:
-            raise MdmError(f"{path}: has edits that the corpus lacks. Run `mdm ingest {path}` first, or move it away.")
+            raise MdmError(f"{path}: has edits that the corpus lacks. Move it away, or run: mdm ingest {quoted(path)}")
 
 
 def _videos(session: SharedSession) -> pd.DataFrame:
@@ -143,10 +152,8 @@ def _write(session: SharedSession, annotations: pd.DataFrame, line: TimeLine, li
         return np.rint(1000 * (line.clock(t) - line.origin)).clip(0).astype(int)
 
     tiers, lanes = annotated_tiers(session, annotations, milliseconds, line.origin)
-    proposed, said = (
-        [own for own in proposed_tiers(session, milliseconds) if own.name not in lanes],
-        statements(session),
-    )
+    proposed = [own for own in proposed_tiers(session, milliseconds) if own.name not in lanes]
+    said = statements(session)
     receipt = Receipt(
         session=session.name,
         device=line.device,

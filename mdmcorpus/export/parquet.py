@@ -1,6 +1,8 @@
 """Parquet exports. A table is a folder with a file a session, which pandas, DuckDB and Polars read as one."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,6 +23,7 @@ from mdmcorpus.store.tables import TABLES
 
 EXPORTED = [table for table in TABLES.values() if table.exported]
 CLOCKS = ("ingest.clock", "ingest.restarted", "clocks", "depth_clocks")
+MOST_AT_ONCE = 4  # sessions, which keeps memory under 1 GB
 ALIGNED = ("head_pose", "gaze", "vehicle", "annotations")
 
 
@@ -37,30 +40,38 @@ def shortfalls(session: SharedSession, stale: Sequence[str]) -> Iterator[str]:
         yield f"{session.name}: the times of all devices but one are null until you run: {session.command('sync')}"
 
 
-def export_parquet(sessions: Sequence[SharedSession], out: Path) -> Iterator[str]:
+def export_parquet(sessions: Sequence[SharedSession], out: Path, at_once: int) -> Iterator[str]:
     """Bring the sessions' files up to date, and say what was done."""
-    marks = {(one.name, table.name): mark_of(part(out, table.name, one)) for one in sessions for table in EXPORTED}
-    changed = False
-    for session in progress(sessions, "Exporting", len(sessions)):
-        with session.lock():
-            stale, terms = session.stale_steps(), session.terms
-            clocks = digest([session.digests(CLOCKS), "sync" in stale, "face" in stale])
-            for table in EXPORTED:
-                path, before = part(out, table.name, session), marks[session.name, table.name]
-                stored, timed = session.digests([table.name])[table.name], table.times or table.name == "clocks"
-                if table.step in stale or not stored:
-                    if before is not None:
-                        path.unlink()
-                        changed = True
-                elif (mark := digest([stored, bool(timed) and clocks, table.schema.names, terms])) != before:
-                    batches = (with_session(rows, session.alias) for rows in session.batches(Query(table)))
-                    write_parquet(path, table.schema.insert(0, pa.field("session", pa.string())), batches, mark)
-                    changed = True
-        yield from shortfalls(session, stale)
+    marks = [{table.name: mark_of(part(out, table.name, one)) for table in EXPORTED} for one in sessions]
+    with ThreadPoolExecutor(min(at_once, MOST_AT_ONCE)) as threads:
+        changed = any(list(progress(threads.map(partial(_update, out), sessions, marks), "Exporting", len(sessions))))
+    for session in sessions:
+        yield from shortfalls(session, session.stale_steps())
     present = [table for table in EXPORTED if any((out / table.name).glob("*.parquet"))]
     if changed or not (out / "README.md").exists():
         yield from write_card(out, present, any(one.sharing.anonymous for one in sessions))
     yield f"{out}: {len(present)} tables exported" if changed else f"{out}: the export is up to date"
+
+
+def _update(out: Path, session: SharedSession, marks: dict[str, str | None]) -> bool:
+    """Whether any of a session's files, which have these marks, had to change."""
+    changed = False
+    with session.lock():
+        stale, terms = session.stale_steps(), session.terms
+        clocks = digest([session.digests(CLOCKS), "sync" in stale, "face" in stale])
+        for table in EXPORTED:
+            stored, timed = session.digests([table.name])[table.name], bool(table.times) or table.name == "clocks"
+            wanted = stored and table.step not in stale
+            mark = digest([stored, timed and clocks, table.schema.names, terms]) if wanted else None
+            if mark == marks[table.name]:
+                continue
+            path, changed = part(out, table.name, session), True
+            if mark is None:
+                path.unlink()
+            else:
+                batches = (with_session(rows, session.alias) for rows in session.batches(Query(table)))
+                write_parquet(path, table.schema.insert(0, pa.field("session", pa.string())), batches, mark)
+    return changed
 
 
 def export_training(sessions: Sequence[SharedSession], out: Path) -> Iterator[str]:
@@ -98,10 +109,10 @@ def export_aligned(sessions: Sequence[SharedSession], stream: str, tables: Seque
     with TemporaryDirectory(dir=out, prefix=".") as folder:
         files = [Path(folder, f"{number}.parquet") for number in range(len(having))]
         for session, file in progress(zip(having, files), "Aligning", len(having)):
-            names = tables or [name for name in ALIGNED if session.file(name)]
+            names = tables or [name for name in ALIGNED if session.file(name) and session.is_current(TABLES[name].step)]
             rows = session.align(names, stream, method="interpolate")
             pq.write_table(with_session(pa.Table.from_pandas(rows).replace_schema_metadata(), session.alias), file)
-            yield from session.notes()
+            yield from shortfalls(session, session.stale_steps())
         schema = pa.unify_schemas(list(map(pq.read_schema, files)), promote_options="permissive")
         write_parquet(path, schema, (ds.dataset(file, schema).to_table() for file in files), having[0].alias)
     yield f"{path}: {pq.read_metadata(path).num_rows} frames of {stream}, {len(schema)} columns"

@@ -106,9 +106,9 @@ class Runner:
             try:
                 return work(item)
             except MdmError as error:
-                self._fail(str(error))
+                self.fail(str(error))
             except OSError as error:
-                self._fail(system_fault(error))
+                self.fail(system_fault(error))
             return None
 
         threads = ThreadPoolExecutor(self.pool.sessions)
@@ -225,9 +225,9 @@ class Runner:
 
     def _problems(self, session: Session | None, record: Record | None) -> None:
         for problem in record.problems if record else ():
-            self._fail(f"{session.name}: {problem}" if session else problem)
+            self.fail(f"{session.name}: {problem}" if session else problem)
 
-    def _fail(self, message: str) -> None:
+    def fail(self, message: str) -> None:
         self.failed = True
         self.complain(message)
 

@@ -8,17 +8,18 @@ import pandas as pd
 from mdmcorpus.errors import MdmError
 from mdmcorpus.report.parts import Picture, Row, Section, chart, new_figure, photo, short
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.streams import open_stream
+from mdmcorpus.store.streams import Stream, open_stream
 
 SAME_CLAP = 0.05  # seconds
 BEFORE, AFTER = 0.03, 0.07
 MOST_CLAPS, AROUND = 2, np.arange(-2, 3)
 
 
-def timeline(session: Session) -> Section:
+def timeline(session: Session) -> Section | None:
+    if not (devices := session.devices()):
+        return None
     files, clocks = session.table("files").dropna(subset=["start", "duration"]), session.clocks()
     claps = session.table("claps") if session.is_current("sync") else pd.DataFrame(columns=["device", "t"])
-    devices = session.devices()
     figure = new_figure(0.9 + 0.35 * len(devices))
     panel = figure.subplots()
     for row, device in enumerate(devices):
@@ -53,10 +54,11 @@ def claps(session: Session) -> Section | None:
             panel.set(title=f"at {t:.3f} s", xlabel="ms", ylim=(len(hearing) - 0.5, -0.5))
             panel.set_yticks(range(len(hearing)), list(map(short, hearing)))
         section.charts.append(chart(figure, "The claps' waveforms"))
+    streams = [open_stream(session, camera) for camera in session.devices("video", "depth")]
     for t in moments:
-        for camera in session.devices("video", "depth"):
-            if pictures := list(_frames_around(session, camera, t)):
-                section.rows.append(Row(f"{camera}, at {t:.3f} s", pictures))
+        for stream in streams:
+            if pictures := list(_frames_around(stream, t)):
+                section.rows.append(Row(f"{stream.name}, at {t:.3f} s", pictures))
     return section
 
 
@@ -80,8 +82,8 @@ def _waveform(session: Session, device: str, t: float) -> tuple[np.ndarray, np.n
     return 1e3 * (np.arange(len(wave)) / rate - BEFORE), wave / np.nan_to_num(np.abs(wave)).max(initial=1e-9)
 
 
-def _frames_around(session: Session, camera: str, t: float) -> Iterator[Picture]:
-    stream, clock = open_stream(session, camera), session.clock(camera)
+def _frames_around(stream: Stream, t: float) -> Iterator[Picture]:
+    clock = stream.session.clock(stream.name)
     middle = stream.nearest(clock.to_device(t))
     frames = [frame for frame in middle + AROUND if middle >= 0 and 0 <= frame < len(stream)]
     for frame, image in zip(frames, map(stream.picture, frames)):

@@ -2,8 +2,10 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from importlib.metadata import version
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.export.owned import MARK, mark_of, write_bytes
-from mdmcorpus.progress import progress
+from mdmcorpus.pipeline.pools import LocalPool, keep_to_one_thread, local_pool
+from mdmcorpus.progress import parallel, progress
 from mdmcorpus.report import cabin, clocks, frames, motion, overview
 from mdmcorpus.report.parts import Section
 from mdmcorpus.store.corpus import Corpus, Session
@@ -32,35 +35,40 @@ def _cell(value: Any) -> str:
     return "" if pd.isna(value) else f"{value:z.3f}" if isinstance(value, float) else str(value)[:200]
 
 
-def write_report(corpus: Corpus, sessions: Sequence[Session], out: Path, pool: Executor) -> None:
+def write_report(corpus: Corpus, sessions: Sequence[Session], out: Path, jobs: int) -> None:
     """`index.html`, and a page for each session that has changed since its last."""
-    paths = {session.name: out / "sessions" / f"{session.name}.html" for session in sessions}
-    marks = {path: mark_of(path) for path in [out / "index.html", *paths.values()]}
-    summaries, stamps = [], []
+    index_mark, summaries, stamps, pages = mark_of(out / "index.html"), [], [], []
+    for session in progress(sessions, "Summing up", len(sessions)):
+        summaries.append(own := overview.summary(corpus, session))
+        records = [record.folder for record in map(session.record, STEP_ORDER) if record]
+        stamps.append(stamp := digest([version("mdmcorpus"), records, own.problems, own.warnings]))
+        if stamp != mark_of(path := out / "sessions" / f"{session.name}.html"):
+            pages.append((path, stamp, session, own))
+    # Drawing holds the interpreter's lock, so many pages are worth starting processes for.
+    workers = min(jobs, len(pages) // 2)
+    with ProcessPoolExecutor(workers, get_context("spawn")) if workers > 1 else LocalPool(1) as pool:
+        parallel(pool, _write_session, pages, "Drawing the sessions' pages")
+    if (stamp := digest(stamps)) != index_mark:
+        with _drawing(), local_pool(jobs) as threads:
+            sections = [overview.people(summaries, sessions), *overview.distributions(sessions)]
+            sections += overview.reliability(sessions, threads)
+        summaries.sort(key=lambda own: own.urgency, reverse=True)
+        content = {"summaries": summaries, "coverage": overview.coverage(summaries), "sections": sections}
+        _write(out / "index.html", "corpus", stamp, sessions, **content)
+
+
+@contextmanager
+def _drawing() -> Iterator[None]:
+    keep_to_one_thread()
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        for session in progress(sessions, "Drawing the sessions' pages", len(sessions)):
-            summaries.append(own := overview.summary(corpus, session))
-            records = [record.folder for record in map(session.record, STEP_ORDER) if record]
-            stamps.append(stamp := digest([version("mdmcorpus"), records, own.problems, own.warnings]))
-            if stamp != marks[paths[session.name]]:
-                _write(paths[session.name], "session", stamp, [session], summary=own, sections=list(_sections(session)))
-        if (stamp := digest(stamps)) != marks[out / "index.html"]:
-            sections = [
-                overview.people(summaries, sessions),
-                *overview.distributions(sessions),
-                *overview.reliability(sessions, pool),
-            ]
-            summaries.sort(key=lambda own: own.urgency, reverse=True)
-            _write(
-                out / "index.html",
-                "corpus",
-                stamp,
-                sessions,
-                summaries=summaries,
-                coverage=overview.coverage(summaries),
-                sections=sections,
-            )
+        yield
+
+
+def _write_session(page: tuple[Path, str, Session, overview.Summary]) -> None:
+    path, stamp, session, summary = page
+    with _drawing():
+        _write(path, "session", stamp, [session], summary=summary, sections=list(_sections(session)))
 
 
 def _sections(session: Session) -> Iterator[Section]:

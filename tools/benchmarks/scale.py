@@ -84,12 +84,13 @@ def commands(work: Path) -> Iterator[dict[str, Any]]:
             "gaze predict, one session": ["gaze", "predict", out / "gaze.npz", first, "--out", out / "gaze.parquet"],
         }
         for name, arguments in cases.items():
-            table.setdefault(f"`mdm {name}`".replace(", ", "`, ").removesuffix("`" * (", " in name)), {})[size] = (
-                _shown(mdm(corpus, *arguments))
-            )
+            if size == "a tenth" or "one " not in name:
+                command, comma, case = name.partition(", ")
+                table.setdefault(f"`mdm {command}`{comma}{case}", {})[size] = shown = _shown(mdm(corpus, *arguments))
+                print(f"{size}: {name}: {shown}", file=sys.stderr)
         megabytes = (out / "report/sessions" / f"{first}.html").stat().st_size / 1e6
         table.setdefault("a session's report page", {})[size] = f"{megabytes:.1f} MB"
-    yield from ({"command": name} | row for name, row in table.items())
+    yield from ({"command": name} | dict.fromkeys(SIZES, "") | row for name, row in table.items())
 
 
 def _shown(cost: Any) -> str:

@@ -132,7 +132,8 @@ class GazeGP(GazeModel):
             line = basis @ np.linalg.lstsq(basis, tamed)[0]
             left = (y[some] - line).clip(*np.percentile(y[some] - line, [5, 95]))
             tamed = line + left
-        lengths = best_hyperparameters(*(own[: len(pilot)] for own in (inputs, left, basis)), ard=True, shortest=1)[2:]
+        few = slice(len(pilot))
+        lengths = best_hyperparameters(inputs[few], left[few], basis[few], ard=True, shortest=1)[2:]
         lengths = lengths.clip(None, 6)  # an input that the mean ignores may still tell on the noise
         distinct = np.unique(inputs / lengths, axis=0)
         if len(distinct) > self.n_inducing:
