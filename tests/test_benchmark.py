@@ -36,6 +36,7 @@ def test_known_errors_and_missed_frames_are_recovered(lab, head):
     noise = np.random.default_rng(0).normal(0, [1, 2, 3], (len(head), 3))
     head[ANGLES] += noise + (360, 0, -360)
     head.iloc[:40, 2:] = np.nan
+    head.loc[head.index[::2], "session"] = "DEMO"
     head.iloc[:-10].to_csv("mine.csv", index=False)
     found = errors("mine.csv", "--absolute").loc[ANGLES]
     np.testing.assert_allclose(found["mae"], np.abs(noise[40:-10]).mean(0), atol=1e-6)

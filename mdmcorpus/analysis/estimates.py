@@ -54,7 +54,8 @@ def table_estimates(rows: pd.DataFrame, file: Path, sessions: Mapping[str, Sessi
     if rows.empty or rows["session"].isna().any():
         raise MdmError(f"{file}: has no rows, or a row without a session. Give each a session and a frame.")
     found = []
-    for (name, stream), own in rows.groupby([rows["session"].astype(str), rows["stream"].astype(object).fillna("")]):
+    names = [rows[name].astype("string").fillna("").str.lower() for name in ("session", "stream")]
+    for (name, stream), own in rows.groupby(names):
         session = _session(name, sessions, file)
         stream = _stream(str(stream) or session.rig.settings.cap.camera, session, file)
         attempted = range(len(session.table("frames", ["frame"], where={"stream": stream})))

@@ -19,17 +19,21 @@ from mdmcorpus.store.durable import file_digest, read_json, replacing, write_jso
 MARK = "mdm.export"
 
 
+def stamp(mark: str) -> str:
+    """The text that `mark_of` finds in a file. `mark` is one word."""
+    return f"{MARK}={mark};"
+
+
 def mark_of(path: Path) -> str | None:
     """What a file of ours says that it holds; None if there is no file. Any other file is an error."""
-    if not path.exists():
-        return None
     try:
-        if path.suffix == ".parquet":
-            return (pq.read_schema(path).metadata or {})[MARK.encode()].decode()
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            if (start := data.find(MARK.encode())) >= 0:
+            start = (data.rfind if path.suffix == ".parquet" else data.find)(MARK.encode())  # Parquet's is at the end
+            if start >= 0:
                 return found[1].decode() if (found := re.match(rb"[a-z.]+=(\w*);", data[start : start + 80])) else ""
-    except (KeyError, ValueError, OSError, pa.ArrowException):
+    except FileNotFoundError:
+        return None
+    except (ValueError, OSError):
         pass
     raise _foreign(path)
 
@@ -75,7 +79,7 @@ def write_bytes(path: Path, data: bytes, durable: bool = True) -> None:
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], mark: str = "") -> None:
     mark_of(path)
-    schema = schema.with_metadata({**(schema.metadata or {}), MARK: mark})
+    schema = schema.with_metadata({**(schema.metadata or {}), "mdm": stamp(mark)})
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with replacing(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=repeating) as writer:
         for rows in batches:

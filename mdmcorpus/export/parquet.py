@@ -93,7 +93,7 @@ def export_training(sessions: Sequence[SharedSession], out: Path) -> Iterator[st
 def export_splits(sessions: Sequence[SharedSession], splits: pd.DataFrame, out: Path) -> Iterator[str]:
     sides = dict(zip(splits["session"], splits["split"]))
     rows = pd.DataFrame([(one.alias, one.driver, sides[one.name]) for one in sessions], columns=splits.columns)
-    write_frame(out / "splits.parquet", rows, sessions[0].alias if sessions else "")
+    write_frame(out / "splits.parquet", rows, sessions[0].sharing.kind if sessions else "")
     counts = ", ".join(f"{name} {count}" for name, count in rows.groupby("split")["driver"].nunique().items())
     yield f"{out / 'splits.parquet'}: drivers in {counts}"
 
@@ -114,5 +114,5 @@ def export_aligned(sessions: Sequence[SharedSession], stream: str, tables: Seque
             pq.write_table(with_session(pa.Table.from_pandas(rows).replace_schema_metadata(), session.alias), file)
             yield from shortfalls(session, session.stale_steps())
         schema = pa.unify_schemas(list(map(pq.read_schema, files)), promote_options="permissive")
-        write_parquet(path, schema, (ds.dataset(file, schema).to_table() for file in files), having[0].alias)
+        write_parquet(path, schema, (ds.dataset(file, schema).to_table() for file in files), having[0].sharing.kind)
     yield f"{path}: {pq.read_metadata(path).num_rows} frames of {stream}, {len(schema)} columns"

@@ -37,17 +37,21 @@ class Sharing:
     gps: bool = False
     anonymous: bool = False
 
+    @property
+    def kind(self) -> str:
+        return "anonymous" if self.anonymous else "named"
+
     def views(self, names: Sequence[str] | None, out: Path) -> list["SharedSession"]:
         """The sessions as they may be written to a folder."""
         if out.resolve().is_relative_to(self.corpus.path.resolve() / "sessions"):
             raise MdmError(f"{out}: is inside the corpus's own store. Choose another folder with --out.")
         if self.anonymous and self.gps:
             raise MdmError("an anonymised export cannot hold GPS positions. Leave out --gps.")
-        files = [file.stem for file in out.glob("*/part-*.*")]
-        for file in (out / "aligned.parquet", out / "splits.parquet"):
-            files += filter(None, [mark_of(file)]) if self.anonymous else []  # their marks name a session
-        others = [own for own in out.glob("*") if own.suffix in (".eaf", ".mp4") or own.name in ("samples", "media")]
-        if any(bool(PSEUDONYM.search(name)) != self.anonymous for name in files) or (self.anonymous and others):
+        kinds = {"anonymous" if PSEUDONYM.search(file.name) else "named" for file in out.glob("*/part-*.*")}
+        if self.anonymous:
+            kinds |= {mark_of(out / name) or self.kind for name in ("aligned.parquet", "splits.parquet")}
+            kinds |= {"named" for own in out.glob("*") if own.suffix == ".eaf" or own.name in ("samples", "media")}
+        if kinds - {self.kind}:
             raise MdmError(f"{out}: would mix anonymised and named data. Choose another folder with --out.")
         sessions = self.corpus.sessions(names)
         if not self.anonymous:

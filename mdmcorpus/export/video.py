@@ -9,7 +9,7 @@ from typing import Any
 import av
 import numpy as np
 
-from mdmcorpus.export.owned import MARK, mark_of
+from mdmcorpus.export.owned import mark_of, stamp
 from mdmcorpus.store.durable import replacing
 
 SOUND_RATE = 24000
@@ -44,6 +44,6 @@ def writing_video(
 ) -> Iterator[VideoWriter]:
     mark_of(path)
     with replacing(path) as partial, av.open(str(partial), "w", "mp4", {"movflags": "faststart"}) as container:
-        container.metadata["comment"] = f"{MARK}={mark};"
+        container.metadata["comment"] = stamp(mark)
         yield (writer := VideoWriter(container, period, size, sound, threads))
         writer.finish()

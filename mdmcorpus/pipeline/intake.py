@@ -28,7 +28,8 @@ def session_for(corpus: Corpus, raw: Path) -> tuple[Session, Path]:
     if not root.is_dir():
         cause = "is a file" if root.exists() else "does not exist"
         raise MdmError(f"{root}: {cause}. Name the folder that holds one session's recordings.")
-    return corpus.folder_for(next((old for old in corpus if old.casefold() == name.casefold()), name)), root
+    alike = (old.name for old in corpus.path.glob("sessions/*") if old.name.casefold() == name.casefold())
+    return corpus.folder_for(next(alike, name)), root
 
 
 def is_untouched(session: Session, root: Path) -> bool:

@@ -88,7 +88,7 @@ def _frames_around(stream: Stream, t: float) -> Iterator[Picture]:
     frames = [frame for frame in middle + AROUND if middle >= 0 and 0 <= frame < len(stream)]
     for frame, image in zip(frames, map(stream.picture, frames)):
         if image is not None:
-            yield photo(image, f"frame {frame}, {1e3 * (clock.to_session(stream.times[frame]) - t):+.0f} ms")
+            yield photo(image, f"frame {frame}, {1e3 * (clock.to_session(stream.times[frame]) - t):+z.0f} ms")
 
 
 def drift(session: Session) -> Section:

@@ -51,7 +51,8 @@ def _extremes(session: Session) -> Iterator[Row]:
             picks = [own for angle in ("yaw", "pitch") for own in (labels[angle].idxmax(), labels[angle].idxmin())]
             chosen = labels.loc[[labels["rotation_sd"].idxmax(), *picks]]
             captions = [
-                f"yaw {row.yaw:.0f}°, pitch {row.pitch:.0f}°, sd {row.rotation_sd:.2f}°" for row in chosen.itertuples()
+                f"yaw {row.yaw:z.0f}°, pitch {row.pitch:z.0f}°, sd {row.rotation_sd:.2f}°"
+                for row in chosen.itertuples()
             ]
             poses = chosen[["frame", *IN_CAMERA]].set_axis(["frame", *POSITION, *QUATERNION], axis=1)
             pictures = _drawn(session, camera, poses, captions, np.empty((0, 4, 3)))

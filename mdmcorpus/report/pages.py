@@ -14,7 +14,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.export.owned import MARK, mark_of, write_bytes
+from mdmcorpus.export.owned import mark_of, stamp, write_bytes
 from mdmcorpus.pipeline.pools import LocalPool, keep_to_one_thread, local_pool
 from mdmcorpus.progress import parallel, progress
 from mdmcorpus.report import cabin, clocks, frames, motion, overview
@@ -37,24 +37,24 @@ def _cell(value: Any) -> str:
 
 def write_report(corpus: Corpus, sessions: Sequence[Session], out: Path, jobs: int) -> None:
     """`index.html`, and a page for each session that has changed since its last."""
-    index_mark, summaries, stamps, pages = mark_of(out / "index.html"), [], [], []
+    index_mark, summaries, marks, pages = mark_of(out / "index.html"), [], [], []
     for session in progress(sessions, "Summing up", len(sessions)):
         summaries.append(own := overview.summary(corpus, session))
         records = [record.folder for record in map(session.record, STEP_ORDER) if record]
-        stamps.append(stamp := digest([version("mdmcorpus"), records, own.problems, own.warnings]))
-        if stamp != mark_of(path := out / "sessions" / f"{session.name}.html"):
-            pages.append((path, stamp, session, own))
+        marks.append(mark := digest([version("mdmcorpus"), records, own.problems, own.warnings]))
+        if mark != mark_of(path := out / "sessions" / f"{session.name}.html"):
+            pages.append((path, mark, session, own))
     # Drawing holds the interpreter's lock, so many pages are worth starting processes for.
     workers = min(jobs, len(pages) // 2)
     with ProcessPoolExecutor(workers, get_context("spawn")) if workers > 1 else LocalPool(1) as pool:
         parallel(pool, _write_session, pages, "Drawing the sessions' pages")
-    if (stamp := digest(stamps)) != index_mark:
+    if (mark := digest(marks)) != index_mark:
         with _drawing(), local_pool(jobs) as threads:
             sections = [overview.people(summaries, sessions), *overview.distributions(sessions)]
             sections += overview.reliability(sessions, threads)
         summaries.sort(key=lambda own: own.urgency, reverse=True)
         content = {"summaries": summaries, "coverage": overview.coverage(summaries), "sections": sections}
-        _write(out / "index.html", "corpus", stamp, sessions, **content)
+        _write(out / "index.html", "corpus", mark, sessions, **content)
 
 
 @contextmanager
@@ -66,9 +66,9 @@ def _drawing() -> Iterator[None]:
 
 
 def _write_session(page: tuple[Path, str, Session, overview.Summary]) -> None:
-    path, stamp, session, summary = page
+    path, mark, session, summary = page
     with _drawing():
-        _write(path, "session", stamp, [session], summary=summary, sections=list(_sections(session)))
+        _write(path, "session", mark, [session], summary=summary, sections=list(_sections(session)))
 
 
 def _sections(session: Session) -> Iterator[Section]:
@@ -80,7 +80,7 @@ def _sections(session: Session) -> Iterator[Section]:
             yield Section(make.__name__.replace("_", " ").capitalize(), f"Cannot be shown. {error}")
 
 
-def _write(path: Path, template: str, stamp: str, sessions: Sequence[Session], **content: Any) -> None:
+def _write(path: Path, template: str, mark: str, sessions: Sequence[Session], **content: Any) -> None:
     def without_paths(value: Any) -> Any:
         """Messages name raw files in full. A page gets passed on, so there they start at the session's folder."""
         if type(value) is str and not value.startswith("data:image/"):
@@ -94,6 +94,6 @@ def _write(path: Path, template: str, stamp: str, sessions: Sequence[Session], *
     pages.filters["cell"] = _cell
     simulated = any((own.settings.driver.model_extra or {}).get("simulated") for own in sessions)
     page = pages.get_template(f"{template}.html").render(
-        mark=f"{MARK}={stamp};", simulated=simulated, most_rows=MOST_ROWS, **content
+        mark=stamp(mark), simulated=simulated, most_rows=MOST_ROWS, **content
     )
     write_bytes(path, page.encode(errors="replace"))

@@ -83,6 +83,12 @@ def normalised(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return rows
 
 
+def by_driver(sessions: Sequence[Session]) -> list[list[Session]]:
+    """A driver's sessions are read together, since the normalisation takes its means over all of them."""
+    drivers = dict.fromkeys(session.driver for session in sessions)
+    return [[session for session in sessions if session.driver == driver] for driver in drivers]
+
+
 def head_rows(sessions: Sequence[Session], columns: Columns) -> pd.DataFrame:
     """Every frame's inputs. The means for the normalisation are those of all of a driver's frames."""
     parts = []
@@ -109,7 +115,8 @@ def from_corpus(sessions: Sequence[Session], columns: Columns) -> Dataset:
     gaze = gaze[["session", "frame", *TARGETS]].assign(
         glance=gaze.assign(piece=piece).groupby(["session", "glance", "piece"]).ngroup()
     )
-    return Dataset(gaze.merge(head_rows(sessions, columns), on=["session", "frame"]), columns)
+    parts = (gaze.merge(head_rows(own, columns), on=["session", "frame"]) for own in by_driver(sessions))
+    return Dataset(pd.concat(parts, ignore_index=True), columns)
 
 
 def from_file(path: Path, columns: Columns, driver: str, labelled: bool = True) -> Dataset:

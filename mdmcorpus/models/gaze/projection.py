@@ -11,7 +11,7 @@ from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import POSITION
 from mdmcorpus.label.targets import RoadCamera
 from mdmcorpus.models.gaze.base import GazeModel
-from mdmcorpus.models.gaze.dataset import TARGETS, Dataset, head_rows
+from mdmcorpus.models.gaze.dataset import TARGETS, Dataset, by_driver, head_rows
 from mdmcorpus.models.gaze.predictor import Predictor
 from mdmcorpus.models.gaze.regions import distances_to
 from mdmcorpus.models.gaze.zones import Patch, Plane, zone_probabilities
@@ -111,9 +111,7 @@ class Projection:
 
 
 def projections(sessions: Sequence[Session], predictor: Predictor) -> Iterator[Projection]:
-    """A driver's sessions are read together, since the normalisation takes its means over all of them."""
-    for driver in dict.fromkeys(session.driver for session in sessions):
-        own = [session for session in sessions if session.driver == driver]
+    for own in by_driver(sessions):
         rows = head_rows(own, predictor.columns)
         for session in own:
             yield Projection(session, predictor, Dataset(rows[rows["session"] == session.name], predictor.columns))
