@@ -1,5 +1,6 @@
 """The default gaze model: sparse Gaussian processes for the mean and for the noise, calibrated on held-out drivers."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from scipy.stats import chi, t
 
 from mdmcorpus.models.gaze.base import BLOCK, Data, GazeModel, similarity, subsample, with_ones
 from mdmcorpus.models.gaze.exact_gp import best_hyperparameters
+
+warnings.filterwarnings("ignore", "One of the clusters is empty")  # its inducing point then stays where it was
 
 MOST_FOLDS = 16
 ROUNDS = 5
