@@ -20,12 +20,13 @@ def unknown(kind: str, name: str, valid: Iterable[str]) -> MdmError:
     return MdmError(f"there is no {kind} {name!r}. Choose from: {listed(names, 30) or '(none yet)'}")
 
 
-def extra(module: str, name: str, user: object = "this command") -> Any:
+def extra(module: str, name: str, user: object = None) -> Any:
     """A module that only one of the package's extras installs."""
     try:
         return import_module(module)
     except ImportError as error:
-        raise MdmError(f'{user}: needs the {name} extra. In the checkout, run: pip install ".[{name}]"') from error
+        subject = f"{user}:" if user else "this command"
+        raise MdmError(f'{subject} needs the {name} extra. In the checkout, run: pip install ".[{name}]"') from error
 
 
 def system_fault(error: OSError) -> str:

@@ -41,9 +41,10 @@ def test_examples_run(page, lab):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([^)#:]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         assert (page.parent / target).exists()
-        headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE)
+        text = (page.parent / target).read_text(encoding="utf-8") if anchor else ""
+        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[.,']", "", heading.lower()).replace(" ", "-") for heading in headings)]
 
 

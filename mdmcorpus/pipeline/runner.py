@@ -1,7 +1,7 @@
 """Running what is out of date, and nothing else."""
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
@@ -113,7 +113,10 @@ class Runner:
 
         threads = ThreadPoolExecutor(self.pool.sessions)
         try:
-            return [session for session in threads.map(attempt, items) if session]
+            futures = [threads.submit(attempt, item) for item in items]
+            while wait(futures, 0.2).not_done:  # a wait without a time limit may be deaf to Ctrl-C
+                pass
+            return [session for future in futures if (session := future.result())]
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
 
