@@ -109,7 +109,7 @@ class StepFolder:
         self._checked: tuple[list[str], list[Any], list[str]] | None = None  # files, their versions, the stale steps
 
     def record(self, step: str) -> Record | None:
-        if (version := _version(path := f"{self.path}/{step}.json")) is None:
+        if (version := _version(path := f"{self.path}/{step}.json", FileNotFoundError)) is None:
             return None
         if step not in self._records or self._records[step][0] != version:
             values = read_json(Path(path))
@@ -208,10 +208,11 @@ class StepFolder:
                 shutil.rmtree(old, ignore_errors=True)
 
 
-def _version(path: str) -> tuple[int, int, int] | None:
+def _version(path: str, absent: type[OSError] = OSError) -> tuple[int, int, int] | None:
+    """None on an error that counts as `absent`. A record that merely cannot be reached must not pass for none."""
     try:
         status = os.stat(path)  # noqa: PTH116 (several times as quick, and a query of a corpus makes thousands)
-    except OSError:
+    except absent:
         return None
     return status.st_size, status.st_mtime_ns, status.st_ino
 
