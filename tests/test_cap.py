@@ -10,12 +10,12 @@ from helpers import editing, mdm, refused
 from mdmcorpus import open_corpus
 from mdmcorpus.geometry.pose import Pose, degrees_between, from_angles
 from mdmcorpus.label import cap
+from mdmcorpus.settings.rig import Family
 from mdmcorpus.simulate import Car, Drive, write_rig, write_session
 from mdmcorpus.simulate.cameras import Optics, VideoCamera
 from mdmcorpus.simulate.compare import paired, rotation_errors
 from mdmcorpus.simulate.drive import HIDDEN, Script, moving
 from mdmcorpus.simulate.render import Tag
-from mdmcorpus.store.rig_settings import Family
 from mdmcorpus.tags.sequence import track
 from mdmcorpus.tags.tracker import TagSet, Tracker
 

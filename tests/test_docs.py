@@ -12,7 +12,7 @@ from test_rig import chessboards
 
 from mdmcorpus.formats.image import write_image
 from mdmcorpus.geometry.lens import Lens
-from mdmcorpus.store.settings import SessionSettings
+from mdmcorpus.settings.session import SessionSettings
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

@@ -19,8 +19,8 @@ from mdmcorpus.models.gaze.evaluation import Trial, folds
 from mdmcorpus.models.gaze.predictor import MODELS, make_model
 from mdmcorpus.models.gaze.regions import distances, sphere_share
 from mdmcorpus.models.gaze.zones import Patch, zone_probabilities
+from mdmcorpus.settings.rig import Zone
 from mdmcorpus.simulate.gaze import gaze_labels, true_distribution
-from mdmcorpus.store.rig_settings import Zone
 
 INPUTS = POSITION + ANGLES
 KNOWN, NEW = gaze_labels(16, 120).iloc[::4], gaze_labels(60, 30, seed=1).iloc[::10]

@@ -10,15 +10,15 @@ import pytest
 from helpers import editing, mdm, refused
 
 from mdmcorpus import open_corpus
-from mdmcorpus.export.printing import pages
+from mdmcorpus.calibrate.folder import RigFolder
 from mdmcorpus.formats.image import write_image
 from mdmcorpus.formats.lens import read_lens
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, from_angles
+from mdmcorpus.report.printing import pages
 from mdmcorpus.simulate import Car
 from mdmcorpus.simulate.car import MARKERS
 from mdmcorpus.simulate.files import write_video
-from mdmcorpus.store.rig import RigFolder
 from mdmcorpus.tags.detect import detect
 
 

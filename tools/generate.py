@@ -8,8 +8,8 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
-from mdmcorpus.store.rig_settings import RigSettings
-from mdmcorpus.store.settings import SessionSettings
+from mdmcorpus.settings.rig import RigSettings
+from mdmcorpus.settings.session import SessionSettings
 from mdmcorpus.store.tables import TABLES
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -18,7 +18,7 @@ from mdmcorpus.pipeline.pools import local_pool
 from mdmcorpus.pipeline.runner import Runner
 from mdmcorpus.simulate import Car, Drive, write_rig, write_session
 from mdmcorpus.store.corpus import Corpus
-from mdmcorpus.store.steps import FORMAT
+from mdmcorpus.store.records import FORMAT
 from mdmcorpus.store.tables import TABLES
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.formats.table import plain
 from mdmcorpus.label.gaze import marker_key
-from mdmcorpus.store.align import tier
+from mdmcorpus.query.align import tier
 from mdmcorpus.store.session import SessionStore
 
 RULE = (

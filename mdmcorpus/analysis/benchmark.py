@@ -8,11 +8,11 @@ from scipy.special import stdtrit
 
 from mdmcorpus.analysis.estimates import Estimates
 from mdmcorpus.analysis.frame_labels import frame_labels
+from mdmcorpus.annotations.protocol import protocol_columns
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import ANGLES, QUATERNION, Rotation, angles_of, degrees_between, spread
-from mdmcorpus.label.protocol import protocol_columns
 from mdmcorpus.progress import progress
-from mdmcorpus.store.align import sample
+from mdmcorpus.query.align import sample
 
 AXES = [*ANGLES, "geodesic"]
 TURNS = {"0-15": 0, "15-30": 15, "30-45": 30, "45-60": 45, "60-90": 60, "90-180": 90}  # degrees from the zero

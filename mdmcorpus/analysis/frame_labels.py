@@ -7,7 +7,7 @@ from mdmcorpus.errors import unknown
 from mdmcorpus.geometry.pose import ANGLES, POSITION, QUATERNION, columns_of, pose_of
 from mdmcorpus.label.cameras import Spans
 from mdmcorpus.label.head import UNSEEN_SLIP_SD
-from mdmcorpus.store.align import sample
+from mdmcorpus.query.align import sample
 from mdmcorpus.store.session import SessionStore
 
 TRUSTED_SD = 1.0  # degrees

@@ -7,8 +7,8 @@ import pandas as pd
 
 from mdmcorpus.formats.table import plain
 from mdmcorpus.label.gaze import marker_names
-from mdmcorpus.store.align import covering, tier
-from mdmcorpus.store.rig_settings import Zone
+from mdmcorpus.query.align import covering, tier
+from mdmcorpus.settings.rig import Zone
 from mdmcorpus.store.session import SessionStore
 
 OFF_ROAD, NO_ACTIVITY = "(off the road)", "(none)"

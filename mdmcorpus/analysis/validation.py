@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from mdmcorpus.analysis.annotation_faults import annotation_faults
+from mdmcorpus.annotations.edits import statements
+from mdmcorpus.annotations.faults import annotation_faults
 from mdmcorpus.errors import MdmError
 from mdmcorpus.pipeline.status import problems, warnings
 from mdmcorpus.store.corpus import Corpus
-from mdmcorpus.store.edits import statements
 from mdmcorpus.store.tables import TABLES
 
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.calibrate.folder import RigFolder
 from mdmcorpus.calibrate.mapping import TagMap, View, error_summary
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import FORWARD_FROM_CAMERA, POSITION, Pose, columns_of, from_angles, kabsch
 from mdmcorpus.geometry.squares import corners_of, misses, square_poses
-from mdmcorpus.store.rig import RigFolder
-from mdmcorpus.store.rig_settings import Cabin
-from mdmcorpus.store.steps import Output
+from mdmcorpus.settings.rig import Cabin
+from mdmcorpus.store.records import Output
 
 WORST_FIT = 2.0  # pixels RMS in a picture 2,000 wide
 WORST_TAG = 0.01  # metres of `position_sd`

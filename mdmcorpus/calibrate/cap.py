@@ -15,10 +15,10 @@ from mdmcorpus.formats.video import index_video, luma, quarter_turns
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.rig import fitted
-from mdmcorpus.store.rig_settings import RigSettings
-from mdmcorpus.store.steps import Output
-from mdmcorpus.store.streams import Clip
+from mdmcorpus.query.streams import Clip
+from mdmcorpus.settings.lenses import fitted
+from mdmcorpus.settings.rig import RigSettings
+from mdmcorpus.store.records import Output
 from mdmcorpus.tags.detect import sight_tags, usual_decimation
 
 MOST_FRAMES = 300

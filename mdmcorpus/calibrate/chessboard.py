@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from scipy.optimize import least_squares
 
+from mdmcorpus.calibrate.folder import PICTURES, VIDEOS, files_in
 from mdmcorpus.errors import MdmError
 from mdmcorpus.formats.image import read_grey
 from mdmcorpus.formats.lens import lens_of
@@ -19,7 +20,6 @@ from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import from_step
 from mdmcorpus.geometry.squares import moved
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.rig import PICTURES, VIDEOS, files_in
 
 MOST_FRAMES, FEWEST_VIEWS = 40, 5
 WORST_FOCAL_SD = 0.03  # of the focal length

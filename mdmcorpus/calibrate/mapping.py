@@ -10,7 +10,7 @@ import pandas as pd
 from mdmcorpus.geometry.bundle import Bundle, Sightings
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, columns_of
-from mdmcorpus.store.rig_settings import RigSettings
+from mdmcorpus.settings.rig import RigSettings
 from mdmcorpus.tags.detect import Sighting
 
 PRINT_ERROR = 0.0003  # of a tag's size: what more views do not average away

@@ -9,14 +9,15 @@ import pandas as pd
 
 from mdmcorpus.calibrate.cabin import guess_lens, map_cabin
 from mdmcorpus.calibrate.cap import cap_model, scan_clips, video_views
+from mdmcorpus.calibrate.folder import RigFolder
 from mdmcorpus.calibrate.mapping import Sized, View
 from mdmcorpus.errors import MdmError
 from mdmcorpus.formats.image import read_grey
 from mdmcorpus.formats.lens import read_lens
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.rig import RigFolder, fitted
-from mdmcorpus.store.steps import Output
+from mdmcorpus.settings.lenses import fitted
+from mdmcorpus.store.records import Output
 from mdmcorpus.tags.detect import sight_tags
 from mdmcorpus.tags.family import tag_count
 

@@ -37,6 +37,6 @@ def benchmark(
 def score(estimators: dict[str, list["Estimates"]], absolute: bool, max_sd: float | None, out: Path) -> None:
     from mdmcorpus.analysis.benchmark import benchmark
     from mdmcorpus.analysis.frame_labels import TRUSTED_SD
-    from mdmcorpus.export.benchmark import write_benchmark
+    from mdmcorpus.report.benchmark import write_benchmark
 
     print(write_benchmark(benchmark(estimators, absolute, TRUSTED_SD if max_sd is None else max_sd), out))

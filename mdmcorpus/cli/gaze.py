@@ -96,10 +96,10 @@ def evaluate(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Compare models, leaving one driver out at a time."""
-    from mdmcorpus.export.evaluation import write_evaluation
     from mdmcorpus.models.gaze import evaluation
     from mdmcorpus.models.gaze.predictor import MODELS
     from mdmcorpus.pipeline.pools import local_pool
+    from mdmcorpus.report.evaluation import write_evaluation
 
     data = _dataset(corpus, sessions, table, inputs, targets, driver, normalise, together)
     with local_pool(jobs) as pool:
@@ -128,12 +128,12 @@ def predict(
     """Predict each frame's gaze region, and the probability of each zone of the rig."""
     import pandas as pd
 
+    from mdmcorpus.calibrate.folder import RigFolder
     from mdmcorpus.export.owned import write_frame
     from mdmcorpus.models.gaze.dataset import TARGETS, from_file
     from mdmcorpus.models.gaze.predictor import Predictor
     from mdmcorpus.models.gaze.projection import projections
     from mdmcorpus.progress import progress
-    from mdmcorpus.store.rig import RigFolder
 
     predictor, parts = Predictor.load(model), []
     if table:
@@ -161,9 +161,9 @@ def project(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Draw the gaze region on the windshield and the road camera."""
-    from mdmcorpus.export.projection import write_overlay, write_picture
     from mdmcorpus.models.gaze.predictor import Predictor
     from mdmcorpus.models.gaze.projection import projections
+    from mdmcorpus.report.projection import write_overlay, write_picture
 
     path = out or Path("gaze.png" if end is None else "gaze.mp4")
     if path.suffix.lower() != (suffix := ".png" if end is None else ".mp4"):

@@ -19,9 +19,9 @@ def glances(
 ) -> None:
     """Count and time glances for each driver, activity and zone."""
     from mdmcorpus.analysis.glances import glance_table
+    from mdmcorpus.calibrate.folder import RigFolder
     from mdmcorpus.export.owned import write_frame
     from mdmcorpus.models.gaze.glance_sources import from_model, from_tier
-    from mdmcorpus.store.rig import RigFolder
 
     if tier and model:
         raise MdmError("give either --tier or --model, not both.")

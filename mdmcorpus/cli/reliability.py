@@ -15,7 +15,7 @@ def reliability(
 ) -> None:
     """Compare the cap's rotation from subsets of its tags with that from all of them."""
     from mdmcorpus.analysis.reliability import fewest_tags, subset_reliability, tags_seen
-    from mdmcorpus.export.reliability import write_reliability
+    from mdmcorpus.report.reliability import write_reliability
 
     with running(corpus, jobs) as runner:
         chosen = opened(corpus, sessions, "cap_pose", "Run: mdm label --only cap")

@@ -22,7 +22,7 @@ def init(rig: Folder) -> None:
         raise MdmError(f"{rig / 'rig.toml'}: exists already. Edit it, or name another folder.")
     for name in ("lenses", "survey", "reference"):
         (rig / name).mkdir(parents=True, exist_ok=True)
-    (rig / "rig.toml").write_bytes((files("mdmcorpus.store") / "rig_template.toml").read_bytes())
+    (rig / "rig.toml").write_bytes((files("mdmcorpus.settings") / "rig_template.toml").read_bytes())
     print(f"Wrote {rig / 'rig.toml'}. Edit it, then print its tags: mdm rig tags {rig}")
 
 
@@ -33,8 +33,8 @@ def tags(
     helpers: Annotated[int, typer.Option(min=0, max=500, help="Extra tags, which link the survey's photos.")] = 40,
 ) -> None:
     """Write the rig's tags, and a chessboard, as a PDF to print at true size."""
-    from mdmcorpus.export.printing import write_tags
-    from mdmcorpus.store.rig import RigFolder
+    from mdmcorpus.calibrate.folder import RigFolder
+    from mdmcorpus.report.printing import write_tags
 
     path = out or rig / "tags.pdf"
     print(f"Wrote {path}, {write_tags(RigFolder(rig).settings, helpers, path)} pages. Print it at 100% on matt paper.")

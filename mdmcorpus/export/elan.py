@@ -10,20 +10,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.annotations.edits import statements
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.export.elan_tiers import annotated_tiers, proposed_tiers
 from mdmcorpus.export.owned import is_noted, mark_of, write_bytes, writing_noted
 from mdmcorpus.export.proxies import write_proxies
-from mdmcorpus.export.series import head_series, vehicle_series
 from mdmcorpus.export.sharing import SharedSession
 from mdmcorpus.formats.elan import read_eaf
 from mdmcorpus.formats.elan_receipt import PROPERTY, Receipt
 from mdmcorpus.formats.elan_writer import Link, eaf_bytes, series_files
 from mdmcorpus.ingest.annotations import edited_statements
 from mdmcorpus.progress import progress
-from mdmcorpus.store.align import sample
+from mdmcorpus.query.align import sample
+from mdmcorpus.query.traces import head_series, vehicle_series
 from mdmcorpus.store.durable import digest
-from mdmcorpus.store.edits import statements
 from mdmcorpus.store.session import quoted
 
 LATEST_ZERO = 60.0  # seconds; a camera that starts later than this does not hide the others' beginning

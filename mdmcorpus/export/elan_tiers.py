@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdmcorpus.analysis.annotation_faults import vocabulary
-from mdmcorpus.analysis.head_turns import HeadTurns, unposed_spans
+from mdmcorpus.annotations.faults import vocabulary
+from mdmcorpus.annotations.head_turns import HeadTurns, unposed_spans
 from mdmcorpus.formats.elan_receipt import Lane, span_key
 from mdmcorpus.formats.elan_writer import Tier, xml_text
 from mdmcorpus.formats.table import plain
-from mdmcorpus.store.align import tier
+from mdmcorpus.query.align import tier
+from mdmcorpus.settings.session import PROTOCOL
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.settings import PROTOCOL
 
 Milliseconds = Callable[[Any], np.ndarray]
 AUTOMATIC = "automatic, by mdm"

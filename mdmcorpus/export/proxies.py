@@ -14,10 +14,11 @@ from mdmcorpus.export.owned import mark_of
 from mdmcorpus.export.video import SOUND_RATE, writing_video
 from mdmcorpus.formats.video import fitted_size, quarter_turns, rgb
 from mdmcorpus.progress import progress
+from mdmcorpus.query.sound import SoundFile, read_sound, sound_files
+from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.store.clocks import Clock
 from mdmcorpus.store.corpus import Session
 from mdmcorpus.store.durable import digest
-from mdmcorpus.store.streams import SoundFile, VideoStream, read_sound, sound_files
 
 LONGEST_SIDE = 960
 BLOCK = 300  # frames that are written between two pieces of sound

@@ -15,8 +15,8 @@ from mdmcorpus.export.owned import MARK, write_bytes, write_frame
 from mdmcorpus.export.sharing import SharedSession
 from mdmcorpus.formats.video import rgb
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.align import sample
-from mdmcorpus.store.streams import Clip, VideoStream
+from mdmcorpus.query.align import sample
+from mdmcorpus.query.streams import Clip, VideoStream
 
 BATCH = 200
 GAZE = ("azimuth", "elevation")

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.export.owned import mark_of
 from mdmcorpus.formats.table import plain
+from mdmcorpus.settings.session import PROTOCOL
 from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.draws import PSEUDONYM, pseudonyms
 from mdmcorpus.store.reading import Query
-from mdmcorpus.store.settings import PROTOCOL
 
 # These match a signal's name, cut into lower-case words.
 POSITION = re.compile(r"latitude|longitude|\b(lat|lon|long|lng|utm|easting|northing|ecef)\b|\b[xy] absolute")
@@ -144,8 +144,8 @@ class SharedSession(Session):
         return self._protocol_tiers(rows) if name == "annotations" else rows
 
     def _protocol_tiers(self, rows: pd.DataFrame) -> pd.DataFrame:
+        from mdmcorpus.annotations.protocol import protocol_steps
         from mdmcorpus.label.gaze import marker_key, marker_names
-        from mdmcorpus.label.protocol import protocol_steps
 
         tiers = self.settings.tiers
         usual = {plain(own): type(tiers).model_fields[role].default for role, own in tiers}

@@ -14,8 +14,8 @@ from mdmcorpus.formats.elan_text import read_elan_text
 from mdmcorpus.formats.table import read_columns
 from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.store.durable import digest
+from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output
 
 
 def ingest_annotations(layout: Layout, recorded: list[dict[str, Any]], out: Output) -> None:

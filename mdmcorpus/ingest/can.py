@@ -18,8 +18,8 @@ from mdmcorpus.formats.signals import DEWESOFT, Signal, read_signals
 from mdmcorpus.ingest.layout import Layout
 from mdmcorpus.ingest.vehicle import Name, ingest_vehicle
 from mdmcorpus.progress import progress
-from mdmcorpus.store.settings import Can
-from mdmcorpus.store.steps import ROW_GROUP, Output
+from mdmcorpus.settings.session import Can
+from mdmcorpus.store.records import ROW_GROUP, Output
 
 Key = tuple[str, int, int]  # device, bus, frame id
 

@@ -14,9 +14,9 @@ from mdmcorpus.formats.image import read_image
 from mdmcorpus.formats.signals import DEWESOFT
 from mdmcorpus.formats.video import index_video
 from mdmcorpus.ingest.layout import Layout, RawFile, recordings
+from mdmcorpus.settings.session import SessionSettings
 from mdmcorpus.store.raw import frame_names
-from mdmcorpus.store.settings import SessionSettings
-from mdmcorpus.store.steps import Output
+from mdmcorpus.store.records import Output
 
 GREY_NAME = re.compile(r"gr[ae]y|amplitude|intensity|(?<![a-z])ir(?![a-z])", re.IGNORECASE)
 

@@ -13,10 +13,10 @@ from mdmcorpus.ingest.annotations import ingest_annotations, ingest_road_pixels
 from mdmcorpus.ingest.can import ingest_can
 from mdmcorpus.ingest.layout import Layout, device_name
 from mdmcorpus.ingest.media import index_media
+from mdmcorpus.settings.session import SessionSettings, read_session_settings
 from mdmcorpus.store.durable import digest
+from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.settings import SessionSettings, read_session_settings
-from mdmcorpus.store.steps import Output
 
 
 def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], out: Output) -> None:

@@ -9,8 +9,8 @@ import pyarrow.dataset as ds
 
 from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.formats.table import plain
-from mdmcorpus.store.settings import Can, Signal
-from mdmcorpus.store.steps import Output
+from mdmcorpus.settings.session import Can, Signal
+from mdmcorpus.store.records import Output
 
 NAMES = {
     "speed": ("speed", "vehiclespeed"),

@@ -4,7 +4,7 @@ from concurrent.futures import Executor
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.store.corpus import Corpus, Session
-from mdmcorpus.store.steps import Output, Skip, copy_step
+from mdmcorpus.store.records import Output, Skip, copy_step
 
 
 def adopt_rig(session: Session, out: Output, pool: Executor) -> None:

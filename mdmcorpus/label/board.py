@@ -10,10 +10,10 @@ from mdmcorpus.formats.video import luma
 from mdmcorpus.geometry.pose import POSITION
 from mdmcorpus.label.cap import CHUNK, video_lens
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.align import covering, tier
+from mdmcorpus.query.align import covering, tier
+from mdmcorpus.query.streams import Clip, VideoStream
+from mdmcorpus.store.records import Output, Skip
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output, Skip
-from mdmcorpus.store.streams import Clip, VideoStream
 from mdmcorpus.tags.sequence import track
 from mdmcorpus.tags.tracker import TagSet, Tracker
 

@@ -14,10 +14,10 @@ from mdmcorpus.geometry.pose import Pose, Rotation, columns_of, degrees_between,
 from mdmcorpus.geometry.squares import moved
 from mdmcorpus.label.cap import video_lens
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.align import covering
+from mdmcorpus.query.align import covering
+from mdmcorpus.query.streams import DepthStream, Stream, VideoStream, open_stream
+from mdmcorpus.store.records import Output, Skip
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output, Skip
-from mdmcorpus.store.streams import DepthStream, Stream, VideoStream, open_stream
 from mdmcorpus.tags.detect import detect_still, prepared, usual_decimation
 from mdmcorpus.tags.tracker import Fit, TagSet, Tracker
 

@@ -17,10 +17,10 @@ from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, columns_of
 from mdmcorpus.geometry.squares import moved
 from mdmcorpus.progress import parallel
+from mdmcorpus.query.streams import Clip, VideoStream
 from mdmcorpus.store.durable import replacing
+from mdmcorpus.store.records import Output, Skip, conform
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output, Skip, conform
-from mdmcorpus.store.streams import Clip, VideoStream
 from mdmcorpus.store.tables import TABLES
 from mdmcorpus.tags import edges as e
 from mdmcorpus.tags.detect import detect

@@ -6,14 +6,14 @@ from concurrent.futures import Executor
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.annotations.protocol import protocol_columns
 from mdmcorpus.errors import listed
 from mdmcorpus.formats.table import plain
 from mdmcorpus.geometry.pose import POSITION, direction_of
-from mdmcorpus.label.protocol import protocol_columns
 from mdmcorpus.label.targets import RoadCamera, locate_targets
-from mdmcorpus.store.align import tier
+from mdmcorpus.query.align import tier
+from mdmcorpus.store.records import Output, Skip
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output, Skip
 
 
 def marker_key(text: str) -> str:

@@ -8,11 +8,11 @@ import pandas as pd
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import ANGLES, Pose, angles_of, columns_of, spread, usual_rotation
 from mdmcorpus.geometry.surface import Surface
-from mdmcorpus.label.anatomy import reference_from_face
 from mdmcorpus.label.cameras import Spans, cap_in_cabin
-from mdmcorpus.label.face import eye_offset
+from mdmcorpus.label.face.anatomy import reference_from_face
+from mdmcorpus.label.face.step import eye_offset
+from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output
 
 # Without depth, these are assumptions and not measurements.
 UNSEEN_SLIP_SD, POSTURE_SD, EYE_OFFSET_SD = 2.0, 5.0, 0.025  # degrees, degrees, metres

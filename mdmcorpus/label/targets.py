@@ -8,11 +8,11 @@ import pandas as pd
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION
 from mdmcorpus.label.cameras import Spans
-from mdmcorpus.store.align import sample
+from mdmcorpus.query.align import sample
+from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.store.clocks import Clock
+from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Output
-from mdmcorpus.store.streams import VideoStream
 
 FAR = 30.0  # metres; the distance of a road target that was given none
 PIXEL_SD = 5

@@ -10,7 +10,7 @@ from typing import Any
 
 from mdmcorpus.pipeline.pools import keep_to_one_thread
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.steps import Record, sources_of
+from mdmcorpus.store.records import Record, sources_of
 
 _importing = threading.Lock()  # two threads that import one circle of modules can each find it half made
 
@@ -59,7 +59,7 @@ STEPS = dict([
     _step("cap_model", "label.cap:model_cap", "rig.cap rig_tags ingest.recordings.{cap}"),
     _step("cap", "label.cap:track_cap", "rig.cap cap_model ingest.recordings.{cap}", splits=True),
     _step("cameras", "label.cameras:place_cameras", "rig.settings rig_tags ingest.recordings"),
-    _step("face", "label.face:fit_face",
+    _step("face", "label.face.step:fit_face",
           "rig.settings cap_pose cameras clocks sync.hand_times ingest.recordings ingest.eye_offset"),
     _step("reference", "label.adopt:adopt_reference", "decisions.reference"),
     _step("head", "label.head:label_head",

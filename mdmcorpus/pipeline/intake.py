@@ -12,7 +12,7 @@ from mdmcorpus.ingest.layout import scan
 from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.durable import read_json, write_json
 from mdmcorpus.store.raw import stamp
-from mdmcorpus.store.steps import Record
+from mdmcorpus.store.records import Record
 
 SETTLED_NS = 3 * 10**9  # a change this soon after another may leave a file's time as it was
 
@@ -67,10 +67,10 @@ def take_folder(folder: Path, root: Path, replace: bool, pool: Executor) -> Reco
 
 def take_edit(corpus: Corpus, path: Path) -> Session:
     """Store what was edited in a file from `mdm export --elan`."""
+    from mdmcorpus.annotations.edits import add_edit
     from mdmcorpus.formats.elan import read_eaf
     from mdmcorpus.formats.elan_receipt import Receipt
     from mdmcorpus.ingest.annotations import edited_statements
-    from mdmcorpus.store.edits import add_edit
 
     elan = read_eaf(path)
     if (receipt := Receipt.of(elan, path)) is None:

@@ -14,8 +14,8 @@ from mdmcorpus.pipeline.graph import STEPS
 from mdmcorpus.pipeline.pools import Pool
 from mdmcorpus.progress import overall
 from mdmcorpus.store.corpus import Corpus, Session
+from mdmcorpus.store.records import Record
 from mdmcorpus.store.session import quoted
-from mdmcorpus.store.steps import Record
 
 T = TypeVar("T")
 CAP_STEPS = ("rig", "cap_model", "cap")
@@ -56,7 +56,7 @@ class Runner:
 
     def calibrate(self, folder: Path) -> int:
         """The number of the rig that a folder makes. A folder that was calibrated before is not calibrated again."""
-        from mdmcorpus.store.rig import RigFolder
+        from mdmcorpus.calibrate.folder import RigFolder
 
         prepared = RigFolder(folder)
         source = prepared.source
@@ -135,7 +135,7 @@ class Runner:
 
     def _annotate(self, session: Session) -> bool:
         if stale := not session.is_current("annotate"):
-            from mdmcorpus.store.edits import update_annotations
+            from mdmcorpus.annotations.edits import update_annotations
 
             self._report(session, "annotations", update_annotations(session))
         return stale

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.query.streams import Stream, open_stream
 from mdmcorpus.report.parts import Picture, Row, Section, chart, new_figure, photo, short
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.streams import Stream, open_stream
 
 SAME_CLAP = 0.05  # seconds
 BEFORE, AFTER = 0.03, 0.07

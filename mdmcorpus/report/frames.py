@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.analysis.frame_labels import IN_CAMERA, frame_labels
-from mdmcorpus.analysis.head_turns import runs
+from mdmcorpus.annotations.head_turns import runs
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION, QUATERNION, Pose, pose_of
 from mdmcorpus.geometry.squares import corners_of
+from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.report.parts import AXIS_COLOURS, Picture, Row, Section, photo
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.streams import VideoStream
 
 SHOWN, SIDE = 5, 400
 AXES, REACH = 0.1 * np.eye(3), 0.2  # metres

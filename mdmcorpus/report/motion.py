@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 
-from mdmcorpus.export.series import head_series, vehicle_series
+from mdmcorpus.query.traces import head_series, vehicle_series
 from mdmcorpus.report.parts import Picture, Section, chart, new_figure, short
 from mdmcorpus.store.corpus import Session
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import LogNorm
 
-from mdmcorpus.analysis.annotation_faults import annotation_faults
 from mdmcorpus.analysis.reliability import fewest_tags, subset_reliability, tags_seen
+from mdmcorpus.annotations.faults import annotation_faults
 from mdmcorpus.errors import MdmError
-from mdmcorpus.export.reliability import reliability_figure
 from mdmcorpus.geometry.pose import ANGLES
 from mdmcorpus.pipeline.status import next_command, problems, states, warnings
+from mdmcorpus.query.align import tier
 from mdmcorpus.report.parts import Section, chart, new_figure
-from mdmcorpus.store.align import tier
+from mdmcorpus.report.reliability import reliability_figure
 from mdmcorpus.store.corpus import Corpus, Session
 
 ENOUGH_POSED = 0.9

@@ -15,15 +15,15 @@ import pandas as pd
 
 from mdmcorpus.errors import MdmError, extra
 from mdmcorpus.export.owned import writing_noted
-from mdmcorpus.export.series import head_series, vehicle_series
 from mdmcorpus.formats.video import rgb
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION, QUATERNION, pose_of, unit_vectors
 from mdmcorpus.geometry.squares import corners_of
 from mdmcorpus.progress import progress
+from mdmcorpus.query.streams import Clip, Stream, VideoStream, open_stream
+from mdmcorpus.query.traces import head_series, vehicle_series
 from mdmcorpus.report.parts import AXIS_COLOURS
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.streams import Clip, Stream, VideoStream, open_stream
 
 rr = extra("rerun", "view")
 TIME = "session time"

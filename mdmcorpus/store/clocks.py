@@ -1,9 +1,24 @@
 """Converting between a device's time and the session's."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+
+
+@dataclass(eq=False)
+class Recording:
+    """An unbroken run of one device, from device time `start` to `end`."""
+
+    device: str
+    number: int
+    start: float
+    end: float
+
+    @property
+    def name(self) -> str:
+        return f"{self.device}:{self.number + 1}" if self.number else self.device
 
 
 class Stretch(NamedTuple):

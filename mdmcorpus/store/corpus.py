@@ -15,12 +15,12 @@ import pyarrow as pa
 from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.store.durable import read_json, write_json
 from mdmcorpus.store.reading import Query, as_pandas
+from mdmcorpus.store.records import FORMAT, StepFolder, check_format
 from mdmcorpus.store.session import SessionStore, locked
-from mdmcorpus.store.steps import FORMAT, StepFolder, check_format
 from mdmcorpus.store.tables import declared
 
 if TYPE_CHECKING:
-    from mdmcorpus.store.streams import Stream
+    from mdmcorpus.query.streams import Stream
 
 
 class Session(SessionStore):
@@ -40,7 +40,7 @@ class Session(SessionStore):
         seconds or, to interpolate, where two samples lie further apart than that. The default tolerance follows
         each series' own rate.
         """
-        from mdmcorpus.store.series import aligned
+        from mdmcorpus.query.series import aligned
 
         if on not in self.devices("video", "depth"):
             raise unknown(f"camera in {self.name} named", on, self.devices("video", "depth"))
@@ -56,7 +56,7 @@ class Session(SessionStore):
         return self._selected(name, during, columns)
 
     def _selected(self, name: str, during: Mapping[str, Any], columns: Sequence[str] | None) -> pd.DataFrame:
-        from mdmcorpus.store.align import inside
+        from mdmcorpus.query.align import inside
 
         if not (times := declared(name).times):
             raise MdmError(f"the table {name!r} has no times to select by. Read it with table().")
@@ -68,14 +68,14 @@ class Session(SessionStore):
 
         With `replace`, they take the place of the tiers of those names. The earlier version is kept.
         """
-        from mdmcorpus.store.edits import add_tiers
+        from mdmcorpus.annotations.edits import add_tiers
 
         with self.lock():
             add_tiers(self, rows, replace)
 
     def earlier_annotations(self) -> pd.DataFrame:
         """Every earlier `version` of the annotations, from 1."""
-        from mdmcorpus.store.edits import earlier_annotations
+        from mdmcorpus.annotations.edits import earlier_annotations
 
         return earlier_annotations(self)
 
@@ -103,7 +103,7 @@ class Session(SessionStore):
 
     def sound(self, stream: str, start: float, end: float) -> tuple[np.ndarray, int]:
         """A span of session time as float32 (samples, channels), NaN where nothing was recorded, and their rate."""
-        from mdmcorpus.store.streams import read_sound, sound_files
+        from mdmcorpus.query.sound import read_sound, sound_files
 
         if stream not in self.devices("sound"):
             raise unknown(f"device with sound in {self.name} named", stream, self.devices("sound"))
@@ -113,7 +113,7 @@ class Session(SessionStore):
         return read_sound(sound_files(self, stream), first, last)
 
     def _stream(self, name: str) -> "Stream":
-        from mdmcorpus.store.streams import open_stream
+        from mdmcorpus.query.streams import open_stream
 
         if (key := (name, *(own and own.folder for own in map(self.record, ("ingest", "rig"))))) not in self._streams:
             self._streams[key] = open_stream(self, name)
@@ -135,7 +135,7 @@ class Session(SessionStore):
 
 
 def check_tiers(annotations: pd.DataFrame, names: Iterable[str]) -> None:
-    from mdmcorpus.store.align import tier
+    from mdmcorpus.query.align import tier
 
     for name in names:
         if tier(annotations, name).empty:

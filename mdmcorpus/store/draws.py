@@ -11,8 +11,8 @@ import pandas as pd
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.store.durable import digest
+from mdmcorpus.store.records import StepFolder
 from mdmcorpus.store.session import locked
-from mdmcorpus.store.steps import StepFolder
 
 SPLITS = ("train", "validation", "test")
 PSEUDONYM = re.compile(r"session-[0-9a-f]{10}\b")

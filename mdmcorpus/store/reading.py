@@ -17,7 +17,7 @@ from pyarrow.fs import LocalFileSystem
 
 from mdmcorpus.errors import MdmError, reading, unknown
 from mdmcorpus.store.clocks import SESSION_CLOCK, UNALIGNED, Clock
-from mdmcorpus.store.steps import conform
+from mdmcorpus.store.records import conform
 from mdmcorpus.store.tables import Table
 
 FEW_COLUMNS = 4  # that are read quicker without threads

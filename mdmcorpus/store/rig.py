@@ -2,65 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.formats.toml import checked, read_toml
-from mdmcorpus.store.durable import digest
-from mdmcorpus.store.raw import fingerprint, natural
-from mdmcorpus.store.rig_settings import RigSettings
-from mdmcorpus.store.steps import StepFolder
+from mdmcorpus.settings.rig import RigSettings
+from mdmcorpus.store.records import StepFolder
 
 if TYPE_CHECKING:
     from mdmcorpus.geometry.lens import Lens
-
-PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".pgm")
-VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".avi")
-
-
-def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    found = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.name[0] != "."]
-    return sorted(found, key=lambda path: natural(path.name))
-
-
-class RigFolder:
-    """`rig.toml`, `cap.mp4`, `survey/` and `reference/`, in any letter case. Only the first is required."""
-
-    def __init__(self, path: Path) -> None:
-        entries = {entry.name.lower(): entry for entry in path.iterdir()} if path.is_dir() else {}
-        if "rig.toml" not in entries:
-            cause = "has no rig.toml" if path.is_dir() else "is not a folder"
-            raise MdmError(f"{path}: {cause}. Name a rig folder, or start one with: mdm rig init {path}")
-        self.path, self.toml = path, entries["rig.toml"]
-        self.settings = checked(RigSettings, read_toml(self.toml), self.toml)
-        self.scan = next((entries[f"cap{suffix}"] for suffix in VIDEOS if f"cap{suffix}" in entries), None)
-        self.cap_photos, self.survey, stills = (
-            files_in(entries[name], PICTURES) if name in entries else [] for name in ("cap", "survey", "reference")
-        )
-        self.stills = {still.stem.lower(): still for still in stills}
-
-    @cached_property
-    def source(self) -> str:
-        """A digest of all that a calibration depends on."""
-        lenses = [self.path / camera.file for camera in self.settings.cameras.values() if camera.file]
-        if missing := [lens for lens in lenses if not lens.is_file()]:
-            raise MdmError(
-                f"{self.toml}: names the lens {missing[0]}, which is not there. Make it with `mdm rig lens`."
-            )
-        files = [*filter(None, [self.scan]), *self.cap_photos, *self.survey, *self.stills.values(), *lenses]
-        return digest([self.settings.model_dump(mode="json"), list(self.stills), [fingerprint(file) for file in files]])
-
-
-def fitted(lens: "Lens", shape: tuple[int, ...], what: object) -> "Lens":
-    """A lens for pictures of some (rows, columns). They may be resized, but not of another shape."""
-    size = shape[1], shape[0]
-    if abs(size[0] * lens.size[1] / (size[1] * lens.size[0]) - 1) > 0.005:
-        raise MdmError(
-            f"{what}: its pictures are {size[0]} x {size[1]}, but its lens in rig.toml is for {lens.size[0]} x "
-            f"{lens.size[1]}. Calibrate the lens in the mode that the camera recorded in: mdm rig lens"
-        )
-    return lens if size == lens.size else lens.scaled(size)
 
 
 @dataclass(frozen=True)
@@ -78,6 +27,7 @@ class Rig:
 
     def lens(self, camera: str, shape: tuple[int, ...] | None = None, turns: int = 0) -> "Lens":
         from mdmcorpus.geometry.lens import Lens
+        from mdmcorpus.settings.lenses import fitted
 
         if camera not in self.cameras:
             raise MdmError(

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,11 +12,11 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.settings.session import SessionSettings
 from mdmcorpus.store import raw
-from mdmcorpus.store.clocks import UNALIGNED, Clock, Stretch
+from mdmcorpus.store.clocks import UNALIGNED, Clock, Recording, Stretch
 from mdmcorpus.store.reading import Query, as_pandas, stored_rows
-from mdmcorpus.store.settings import SessionSettings
-from mdmcorpus.store.steps import Record, StepFolder
+from mdmcorpus.store.records import Record, StepFolder
 from mdmcorpus.store.tables import TABLES, declared
 
 if TYPE_CHECKING:
@@ -51,20 +50,6 @@ def quoted(word: object) -> str:
     """A word as it must be typed in a suggested command."""
     text = str(word)
     return text if all(c.isalnum() or c in "_-+=.,:/@" for c in text) else "'" + text.replace("'", "'\"'\"'") + "'"
-
-
-@dataclass(eq=False)
-class Recording:
-    """An unbroken run of one device, from device time `start` to `end`."""
-
-    device: str
-    number: int
-    start: float
-    end: float
-
-    @property
-    def name(self) -> str:
-        return f"{self.device}:{self.number + 1}" if self.number else self.device
 
 
 class SessionStore(StepFolder):

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mdmcorpus.store.clocks import Clock, Stretch
-from mdmcorpus.store.session import Recording
+from mdmcorpus.store.clocks import Clock, Recording, Stretch
 from mdmcorpus.sync.fit import LagFit, fit_lags
 from mdmcorpus.sync.shared import shared_moments
 from mdmcorpus.sync.track import Clap, Moments, Track

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.progress import parallel
+from mdmcorpus.query.sound import SoundFile, sound_files
+from mdmcorpus.query.streams import DepthStream
 from mdmcorpus.store.clocks import Stretch
+from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionStore, quoted
-from mdmcorpus.store.steps import Output
-from mdmcorpus.store.streams import DepthStream, SoundFile, sound_files
 from mdmcorpus.sync.fit import FRAME
 from mdmcorpus.sync.islands import Island, Member, join_by_sound, linked
 from mdmcorpus.sync.sight import seen_claps

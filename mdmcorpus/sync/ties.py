@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from mdmcorpus.store.steps import Output
+from mdmcorpus.store.records import Output
 from mdmcorpus.sync.fit import DRIFT_SD, FRAME
 from mdmcorpus.sync.islands import Island, linked
 

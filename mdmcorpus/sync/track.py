@@ -10,7 +10,7 @@ import soxr
 from scipy import fft
 
 from mdmcorpus.formats.audio import sound_blocks
-from mdmcorpus.store.streams import SoundFile
+from mdmcorpus.query.sound import SoundFile
 
 RATE = 8000
 HOP = 80  # samples from one value of the onset envelope to the next

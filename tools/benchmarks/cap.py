@@ -12,11 +12,11 @@ from mdmcorpus import Session, open_corpus
 from mdmcorpus.geometry.pose import Rotation, degrees_between, pose_of
 from mdmcorpus.label.cap import chunks_of
 from mdmcorpus.pipeline.pools import cores, local_pool
+from mdmcorpus.query.streams import Clip, VideoStream
 from mdmcorpus.simulate import Car, Drive, write_rig
 from mdmcorpus.simulate.cameras import Optics
 from mdmcorpus.simulate.compare import paired, rotation_errors
 from mdmcorpus.simulate.files import loop_video
-from mdmcorpus.store.streams import Clip, VideoStream
 
 GOPRO = Car(size=(1920, 1080), fps=60000 / 1001)
 SHORT = Drive(seconds=8, devices=("cap",), sound=False)  # with a hand over the cap for 0.3 s

@@ -8,8 +8,8 @@ from benchmarks.common import fresh, made, mdm, simulated
 from mdmcorpus import open_corpus
 from mdmcorpus.geometry.pose import Pose, Rotation, degrees_between
 from mdmcorpus.geometry.trajectory import Trajectory
-from mdmcorpus.label.face import depth_points
-from mdmcorpus.label.face_fit import FaceFit
+from mdmcorpus.label.face.fit import FaceFit
+from mdmcorpus.label.face.step import depth_points
 from mdmcorpus.simulate import Car, Drive, errors_against, write_rig
 from mdmcorpus.simulate.compare import paired, rotation_errors
 from mdmcorpus.simulate.drive import CLAP, Script

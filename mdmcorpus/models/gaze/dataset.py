@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.analysis.training import training_table
+from mdmcorpus.annotations.protocol import protocol_columns
 from mdmcorpus.errors import MdmError, unknown
 from mdmcorpus.formats.named_table import read_named
 from mdmcorpus.geometry.pose import ANGLES, POSITION, angles_of, from_angles, pose_of
-from mdmcorpus.label.protocol import protocol_columns
 from mdmcorpus.store.corpus import Session
 
 ACROSS = ["across", "down"]  # the head's position across the face camera's picture, in metres

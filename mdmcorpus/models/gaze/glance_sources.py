@@ -11,8 +11,8 @@ from mdmcorpus.formats.table import plain
 from mdmcorpus.models.gaze.predictor import Predictor
 from mdmcorpus.models.gaze.projection import projections
 from mdmcorpus.progress import progress
+from mdmcorpus.settings.rig import Zone
 from mdmcorpus.store.corpus import Session, check_tiers
-from mdmcorpus.store.rig_settings import Zone
 
 Zones = Mapping[str, Zone]
 Source = tuple[str, list[tuple[Session, pd.DataFrame]]]

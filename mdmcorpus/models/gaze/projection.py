@@ -15,8 +15,8 @@ from mdmcorpus.models.gaze.dataset import TARGETS, Dataset, by_driver, head_rows
 from mdmcorpus.models.gaze.predictor import Predictor
 from mdmcorpus.models.gaze.regions import distances_to
 from mdmcorpus.models.gaze.zones import Patch, Plane, zone_probabilities
+from mdmcorpus.settings.rig import Zone
 from mdmcorpus.store.corpus import Session
-from mdmcorpus.store.rig_settings import Zone
 
 ROAD_DISTANCES = np.arange(10, 201, 10)  # metres, as in the paper
 ROAD_COLUMNS = 96

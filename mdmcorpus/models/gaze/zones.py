@@ -10,7 +10,7 @@ from scipy.spatial import ConvexHull
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import POSITION, unit_vectors
 from mdmcorpus.models.gaze.base import GazeModel
-from mdmcorpus.store.rig_settings import Zone
+from mdmcorpus.settings.rig import Zone
 
 DRAWS = 256  # directions that stand for one frame's distribution
 BLOCK = 512

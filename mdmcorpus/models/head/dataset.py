@@ -19,9 +19,9 @@ from mdmcorpus.geometry.pose import Rotation
 from mdmcorpus.models.head.crop import head_sample
 from mdmcorpus.pipeline.pools import LocalPool, cores
 from mdmcorpus.progress import progress
+from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.draws import SPLITS
-from mdmcorpus.store.streams import VideoStream
 
 BLOCK = 100  # frames that are prepared together
 

@@ -11,11 +11,11 @@ from mdmcorpus.geometry.pose import POSITION, columns_of, degrees_between, stack
 from mdmcorpus.geometry.squares import moved
 from mdmcorpus.geometry.trajectory import Trajectory
 from mdmcorpus.label.cameras import Spans, cap_in_cabin
-from mdmcorpus.label.face_fit import ClockMismatch, FaceFit, NoFace
+from mdmcorpus.label.face.fit import ClockMismatch, FaceFit, NoFace
+from mdmcorpus.query.streams import DepthStream, VideoStream
 from mdmcorpus.store.clocks import Stretch
+from mdmcorpus.store.records import Output, Skip
 from mdmcorpus.store.session import SessionStore, quoted
-from mdmcorpus.store.steps import Output, Skip
-from mdmcorpus.store.streams import DepthStream, VideoStream
 
 EDGE = 0.018  # metres within a pixel's neighbours; across such a step, a depth camera invents points
 

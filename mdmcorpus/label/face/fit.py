@@ -14,9 +14,9 @@ import numpy as np
 from mdmcorpus.geometry.pose import Pose, as_step, degrees_between, from_step, stack, usual_rotation
 from mdmcorpus.geometry.surface import Surface
 from mdmcorpus.geometry.trajectory import Trajectory
-from mdmcorpus.label import depth_clock
-from mdmcorpus.label.anatomy import EYES_FROM_NOSE, eye_point, face_only, is_frontal_face, nose_tip
-from mdmcorpus.label.slips import FEWEST_FRAMES, slip_rows, steady_runs
+from mdmcorpus.label.face import depth_clock
+from mdmcorpus.label.face.anatomy import EYES_FROM_NOSE, eye_point, face_only, is_frontal_face, nose_tip
+from mdmcorpus.label.face.slips import FEWEST_FRAMES, slip_rows, steady_runs
 from mdmcorpus.progress import progress
 from mdmcorpus.store.clocks import Stretch
 

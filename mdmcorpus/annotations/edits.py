@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError, listed, reading
-from mdmcorpus.store.align import tier
+from mdmcorpus.query.align import tier
 from mdmcorpus.store.durable import digest, file_digest, replacing
 from mdmcorpus.store.reading import Query, as_pandas
+from mdmcorpus.store.records import Record, conform
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.steps import Record, conform
 from mdmcorpus.store.tables import TABLES
 
 INPUTS = ("statements", "decisions.edits", "ingest.settings")

@@ -12,8 +12,8 @@ from matplotlib.path import Path as Outline
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.export.owned import MARK, mark_of
+from mdmcorpus.settings.rig import RigSettings
 from mdmcorpus.store.durable import replacing
-from mdmcorpus.store.rig_settings import RigSettings
 from mdmcorpus.tags.family import BLACK, tag_cells, tag_count
 
 PAGE = (210.0, 279.0)  # millimetres that fit both A4 and Letter

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from mdmcorpus.analysis.head_turns import HeadTurns
+from mdmcorpus.annotations.head_turns import HeadTurns
 from mdmcorpus.errors import listed
 from mdmcorpus.formats.table import plain
 from mdmcorpus.label.gaze import marker_names
-from mdmcorpus.store.align import tier
+from mdmcorpus.query.align import tier
+from mdmcorpus.settings.session import PROTOCOL
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.settings import PROTOCOL
 
 ROUNDING = 0.0011  # seconds
 BEYOND = 0.1  # seconds past the recordings' ends that an annotation may reach

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.store.align import covering, sample
+from mdmcorpus.query.align import covering, sample
 from mdmcorpus.store.reading import Query, as_pandas
 from mdmcorpus.store.session import SessionStore
 from mdmcorpus.store.tables import Table, declared

@@ -7,10 +7,10 @@ import pandas as pd
 
 from mdmcorpus.errors import listed
 from mdmcorpus.formats.table import plain
-from mdmcorpus.store.align import covering, sample, tier
+from mdmcorpus.query.align import covering, sample, tier
+from mdmcorpus.settings.session import PARKED_STEPS, PROTOCOL
+from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.settings import PARKED_STEPS, PROTOCOL
-from mdmcorpus.store.steps import Output
 
 WALKING_PACE = 0.5  # m/s
 

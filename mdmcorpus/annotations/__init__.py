@@ -1,0 +1,1 @@
+"""Tiers, the protocol, marker names, edits and proposals."""

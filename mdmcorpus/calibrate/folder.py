@@ -1,0 +1,46 @@
+"""A rig's folder, as a person prepares it."""
+
+from functools import cached_property
+from pathlib import Path
+
+from mdmcorpus.errors import MdmError
+from mdmcorpus.formats.toml import checked, read_toml
+from mdmcorpus.settings.rig import RigSettings
+from mdmcorpus.store.durable import digest
+from mdmcorpus.store.raw import fingerprint, natural
+
+PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".pgm")
+VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".avi")
+
+
+def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
+    found = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and path.name[0] != "."]
+    return sorted(found, key=lambda path: natural(path.name))
+
+
+class RigFolder:
+    """`rig.toml`, `cap.mp4`, `survey/` and `reference/`, in any letter case. Only the first is required."""
+
+    def __init__(self, path: Path) -> None:
+        entries = {entry.name.lower(): entry for entry in path.iterdir()} if path.is_dir() else {}
+        if "rig.toml" not in entries:
+            cause = "has no rig.toml" if path.is_dir() else "is not a folder"
+            raise MdmError(f"{path}: {cause}. Name a rig folder, or start one with: mdm rig init {path}")
+        self.path, self.toml = path, entries["rig.toml"]
+        self.settings = checked(RigSettings, read_toml(self.toml), self.toml)
+        self.scan = next((entries[f"cap{suffix}"] for suffix in VIDEOS if f"cap{suffix}" in entries), None)
+        self.cap_photos, self.survey, stills = (
+            files_in(entries[name], PICTURES) if name in entries else [] for name in ("cap", "survey", "reference")
+        )
+        self.stills = {still.stem.lower(): still for still in stills}
+
+    @cached_property
+    def source(self) -> str:
+        """A digest of all that a calibration depends on."""
+        lenses = [self.path / camera.file for camera in self.settings.cameras.values() if camera.file]
+        if missing := [lens for lens in lenses if not lens.is_file()]:
+            raise MdmError(
+                f"{self.toml}: names the lens {missing[0]}, which is not there. Make it with `mdm rig lens`."
+            )
+        files = [*filter(None, [self.scan]), *self.cap_photos, *self.survey, *self.stills.values(), *lenses]
+        return digest([self.settings.model_dump(mode="json"), list(self.stills), [fingerprint(file) for file in files]])

@@ -1,0 +1,1 @@
+"""Reading a session: what steps, analyses and exports share."""

@@ -1,0 +1,1 @@
+"""What a person types: `rig.toml` and `session.toml`."""
