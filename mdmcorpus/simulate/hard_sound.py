@@ -7,7 +7,7 @@ import soundfile
 
 from mdmcorpus.simulate.sound import RATE, Recorder, Source, clap, engine, slam, speech
 from mdmcorpus.store.session import SessionStore
-from mdmcorpus.sync.fit import FRAME
+from mdmcorpus.sync.tolerances import FRAME
 
 DRIVER, PASSENGER, OUTSIDE, BONNET = (-0.7, 0.35, 0.2), (-0.7, -0.35, 0.2), (2.5, 0, 0.3), (0.8, 0, -0.4)
 

@@ -5,26 +5,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from mdmcorpus.store.clocks import Stretch
+from mdmcorpus.sync.drift import estimate_drift
+from mdmcorpus.sync.levels import level_of, segment_numbers
+from mdmcorpus.sync.tolerances import DRIFT_SD, FRAME, PATH_SPREAD
 
-DRIFT_SD = 75e-6  # consumer recorders drift by up to twice this
-PATH_SPREAD = 0.0025  # sounds from different places reach two microphones with lags that differ by twice this
-BLUR = 0.6  # seconds; a match says that the lag held at some moment this near its time
-LONGEST_UNHEARD = 60  # seconds beyond the outermost match; further on, a clock may have stepped unnoticed
-FRAME = 1 / 60  # a time that may be further off than this is not good
+# All values here are rules of thumb. The `sync-hard` benchmark shows their effect on simulated sound.
+MATCH_BLUR = 0.6  # seconds, just over half a window: a match says that its lag held at some moment this near its time
+MATCHES_PER_STEP = 2  # by which each step lowers a fit's support
+LEAST_SCATTER = PATH_SPREAD / 3  # seconds: lags from one source agree, yet share the error of its path
+LONGEST_UNHEARD = 60  # seconds beyond the outermost match. Further on, a clock may have stepped unnoticed ...
+UNHEARD_DRIFT = 4 * DRIFT_SD  # ... so its error grows by this much a second, which makes it more than a frame
+COARSE_NOISE = PATH_SPREAD / 2  # seconds; noisier lags are too coarse to locate a step
+STEADY_SHARE = 0.9  # of such coarse lags, that must agree for the clock to count as steady
+
+# Estimating the noise of lags from waveforms.
+FEWEST_BENDS = 9  # with fewer, `USUAL_NOISE` is assumed
+BEND_QUANTILE = 0.4  # low enough to pass over outliers and changes of talker
+LEAST_NOISE, USUAL_NOISE, MOST_NOISE = 4e-5, 1e-4, 2e-4  # seconds; a sample of a track is 1.25e-4
+SHORTEST_INTERVAL = 0.1  # seconds; matches that are nearer count as this far apart
 
 
 @dataclass(frozen=True)
 class LagFit:
-    """`lag = levels[segment] + drift * time`, for measurements in order of time."""
+    """`lag = levels[segment] + drift * time + residual`, for n matches in order of time. Times are in seconds."""
 
-    times: np.ndarray
-    residuals: np.ndarray
-    segments: np.ndarray
-    levels: np.ndarray
+    times: np.ndarray  # (n,)
+    residuals: np.ndarray  # (n,)
+    segments: np.ndarray  # (n,) indices into `levels`
+    levels: np.ndarray  # (segments,)
     drift: float
     drift_sd: float
-    noise: float
-    spread: float
+    noise: float  # the error of one lag among those of one source of sound
+    spread: float  # how far the lags of different sources lie from their level
 
     @property
     def inliers(self) -> np.ndarray:
@@ -32,115 +44,115 @@ class LagFit:
 
     @property
     def support(self) -> int:
-        """How many measurements agree with the clock. Every step that it needs counts against it."""
-        return int(self.inliers.sum()) - 2 * (len(self.levels) - 1)
+        """How many matches agree with the clock. Every step that it needs counts against it."""
+        return int(self.inliers.sum()) - MATCHES_PER_STEP * (len(self.levels) - 1)
 
     def lag_at(self, time: float) -> float:
-        return float(self.levels[self.segments[np.abs(self.times - time).argmin()]] + self.drift * time)
+        nearest = np.abs(self.times - time).argmin()
+        return float(self.levels[self.segments[nearest]] + self.drift * time)
 
-    def stretches(self, like: Stretch, end: float) -> list[Stretch]:
-        """The clock from `like.start` to `end`. Wherever a large step may lie, times are unknown."""
-        if self.noise > PATH_SPREAD / 2 and (len(self.levels) > 1 or self.inliers.mean() < 0.9):
-            return self._wandering(like)
-        spans = [self.times[self.inliers & (self.segments == segment)] for segment in range(len(self.levels))]
-        bounds = np.array([(times[0] + BLUR, times[-1] - BLUR) for times in spans])
-        large = np.abs(np.diff(self.levels)) > FRAME - 2 * self.spread
-        for segment in np.flatnonzero(~large).tolist():
-            bounds[segment, 1] = bounds[segment + 1, 0] = (bounds[segment, 1] + bounds[segment + 1, 0]) / 2
-        # Beyond the first and last match, trust a clock unless it is known to step, or a stray match hints at a step.
-        for side, limit in ((0, like.start), (-1, end)):
-            beyond = abs(limit - spans[side][side])
-            if abs(self.residuals[side]) < FRAME and (not large.any() or beyond < 2 * BLUR):
-                bounds[side, side] = limit
-        stretches, position = [], like.start
-        small_step = np.abs(np.diff(self.levels))[~large].max(initial=0)
-        for segment, (start, stop) in enumerate(bounds.clip(like.start, end)):
-            if start < stop:
-                own = self.inliers & (self.segments == segment)
-                reach = np.abs(np.array([start, stop]) - np.median(self.times[own])).max()
-                scatter = max(self.noise, np.median(np.abs(self.residuals[own])), PATH_SPREAD / 3)
-                unheard = max(self.times[own][0] - start, stop - self.times[own][-1])
-                error = like.error + 2 * self.drift_sd * reach + 2 * scatter + small_step
-                error += 4 * DRIFT_SD * unheard * (unheard > LONGEST_UNHEARD)
-                stretches += [Stretch(like.device, position)] * int(position < start)
-                stretches.append(
-                    like._replace(start=start, offset=self.levels[segment], rate=1 + self.drift, error=error)
-                )
-                position = stop
-        return stretches + [Stretch(like.device, position)] * int(position < end)
+    def stretches(self, template: Stretch, end: float) -> list[Stretch]:
+        """The clock from `template.start` to `end`. Wherever a large step may lie, times are unknown.
 
-    def _wandering(self, like: Stretch) -> list[Stretch]:
-        """Far-apart microphones cannot tell a step from a source that moved: follow each lag, and doubt them all."""
-        flat = self.levels[self.segments] + self.residuals
-        like = like._replace(rate=1 + self.drift, error=like.error + float(np.ptp(flat)))
-        stretches = [like._replace(offset=flat[0])]
-        for start, lag in zip((self.times[1:] + self.times[:-1]) / 2, flat[1:]):
-            if abs(lag - stretches[-1].offset) > self.spread:
-                stretches.append(like._replace(start=start, offset=lag))
+        `template` gives the device, `method` and `via`, and the `error` of the clock that the lags lead to.
+        """
+        is_steady = len(self.levels) == 1 and self.inliers.mean() >= STEADY_SHARE
+        if self.noise > COARSE_NOISE and not is_steady:
+            return self._wandering_stretches(template)
+
+        stretches = []
+        covered_to = template.start
+        for segment, (start, stop) in enumerate(self._segment_bounds(template.start, end)):
+            if start >= stop:
+                continue
+            if covered_to < start:
+                stretches.append(Stretch(template.device, covered_to))  # unaligned
+            error = template.error + self._error(segment, start, stop)
+            stretches.append(
+                template._replace(start=start, offset=self.levels[segment], rate=1 + self.drift, error=error)
+            )
+            covered_to = stop
+        if covered_to < end:
+            stretches.append(Stretch(template.device, covered_to))
+        return stretches
+
+    @property
+    def _step_sizes(self) -> np.ndarray:
+        return np.abs(np.diff(self.levels))
+
+    @property
+    def _is_large_step(self) -> np.ndarray:
+        """Which steps would put a time on their wrong side off by more than a frame."""
+        return self._step_sizes > FRAME - 2 * self.spread
+
+    def _inliers_of(self, segment: int) -> np.ndarray:
+        return self.inliers & (self.segments == segment)
+
+    def _segment_bounds(self, start: float, end: float) -> np.ndarray:
+        """(segments, 2) device times between which each level is trusted, in a recording from `start` to `end`."""
+        matched = [self.times[self._inliers_of(segment)] for segment in range(len(self.levels))]
+        starts = np.array([times[0] + MATCH_BLUR for times in matched])
+        stops = np.array([times[-1] - MATCH_BLUR for times in matched])
+        for before_step in np.flatnonzero(~self._is_large_step):
+            halfway = (stops[before_step] + starts[before_step + 1]) / 2
+            stops[before_step] = halfway
+            starts[before_step + 1] = halfway
+        if self._holds_beyond(self.residuals[0], abs(matched[0][0] - start)):
+            starts[0] = start
+        if self._holds_beyond(self.residuals[-1], abs(end - matched[-1][-1])):
+            stops[-1] = end
+        return np.column_stack([starts, stops]).clip(start, end)
+
+    def _holds_beyond(self, outermost_residual: float, seconds: float) -> bool:
+        """Whether to trust the clock for so many seconds before its first inlier, or after its last."""
+        if abs(outermost_residual) >= FRAME:
+            return False  # a stray match there hints at a step
+        return not self._is_large_step.any() or seconds < 2 * MATCH_BLUR
+
+    def _error(self, segment: int, start: float, stop: float) -> float:
+        """An estimate of a segment's worst error: two standard errors each of drift and level, and any small step."""
+        inliers = self._inliers_of(segment)
+        times = self.times[inliers]
+        lever = np.abs(np.array([start, stop]) - np.median(times)).max()
+        scatter = max(self.noise, np.median(np.abs(self.residuals[inliers])), LEAST_SCATTER)
+        largest_small_step = self._step_sizes[~self._is_large_step].max(initial=0)
+        error = 2 * self.drift_sd * lever + 2 * scatter + largest_small_step
+        unheard = max(times[0] - start, stop - times[-1])
+        if unheard > LONGEST_UNHEARD:
+            error += UNHEARD_DRIFT * unheard
+        return error
+
+    def _wandering_stretches(self, template: Stretch) -> list[Stretch]:
+        """Far-apart microphones cannot tell a step from a source that moved: follow each lag, and state their range."""
+        offsets = self.levels[self.segments] + self.residuals
+        template = template._replace(rate=1 + self.drift, error=template.error + float(np.ptp(offsets)))
+        stretches = [template._replace(offset=offsets[0])]
+        halfway_times = (self.times[1:] + self.times[:-1]) / 2
+        for start, offset in zip(halfway_times, offsets[1:]):
+            if abs(offset - stretches[-1].offset) > self.spread:
+                stretches.append(template._replace(start=start, offset=offset))
         return stretches
 
 
 def fit_lags(times: np.ndarray, lags: np.ndarray, noise: float | None = None) -> LagFit:
-    """`noise` is the error of one measurement among those of one source. For waveforms it is estimated."""
+    """Fit (n,) lags at (n,) times, in any order. `noise` is the error of one lag; if None, it is estimated."""
     order = np.argsort(times)
     times, lags = times[order], lags[order]
     if noise is None:
-        bends = np.abs(np.diff(np.diff(lags) / np.diff(times).clip(0.1))) * np.diff(times)[1:]
-        noise = float(np.clip(np.quantile(bends, 0.4), 4e-5, 2e-4)) if len(bends) > 8 else 1e-4
-    drift, drift_sd = _drift(times, lags, noise)
-    flat, spread = lags - drift * times, max(PATH_SPREAD, 2 * noise)
-    segments = _segments(flat, spread)
-    levels = np.array([_level(flat[segments == segment], spread) for segment in range(segments[-1] + 1)])
-    return LagFit(times, flat - levels[segments], segments, levels, drift, drift_sd, noise, spread)
+        noise = _estimate_noise(times, lags)
+    drift = estimate_drift(times, lags, noise)
+    offsets = lags - drift.value * times
+    spread = max(PATH_SPREAD, 2 * noise)
+    segments = segment_numbers(offsets, spread)
+    levels = np.array([level_of(offsets[segments == segment], spread) for segment in range(segments[-1] + 1)])
+    return LagFit(times, offsets - levels[segments], segments, levels, drift.value, drift.sd, noise, spread)
 
 
-def _drift(times: np.ndarray, lags: np.ndarray, noise: float) -> tuple[float, float]:
-    """The drift that most pairs of measurements agree on, from pairs ever further apart.
-
-    A pair that spans a step, or two sources of sound, finds no others to agree with.
-    """
-    first, second = np.triu_indices(len(times), 1)
-    apart, change = times[second] - times[first], lags[second] - lags[first]
-    drift, doubt, sd = 0.0, 3 * DRIFT_SD, DRIFT_SD
-    for reach in 2.0 ** np.arange(3, np.log2(max(np.ptp(times), 8)) + 1):
-        near = np.flatnonzero(apart <= reach)
-        near = near[:: len(near) // 10_000 + 1]
-        span, moved = apart[near], change[near]
-        tried = drift + np.linspace(
-            -doubt, doubt, int(np.clip(2 * doubt * reach / noise, 3, 600 * 1000 // (len(near) + 1000)))
-        )
-        agreement = np.exp(-((moved - tried[:, None] * span) ** 2) / (8 * noise**2))
-        best = (agreement.sum(1) * np.exp(-0.02 * (tried / DRIFT_SD) ** 2)).argmax()
-        agree = agreement[best]
-        used = len(np.union1d(first[near][agree > 0.3], second[near][agree > 0.3]))
-        if used:
-            weight = (
-                agree * (used - 1) / agree.sum() / (2 * noise**2)
-            )  # each measurement is in many pairs, but counts once
-            information = weight @ span**2 + DRIFT_SD**-2
-            drift, sd = weight @ (span * moved) / information, information**-0.5
-            doubt = min(3 * DRIFT_SD, max(8 * sd, 4 * noise / reach)) if used > 4 else 3 * DRIFT_SD
-            if used <= 4:  # so few sounds may agree by chance, though they came from different places
-                sd = min(DRIFT_SD, max(sd, PATH_SPREAD / max(np.ptp(times), 1)))
-    return float(drift), float(sd)
-
-
-def _segments(flat: np.ndarray, spread: float) -> np.ndarray:
-    """Number the runs of one level, by the cheapest path through the levels. A step must outlast two outliers."""
-    levels = np.unique(np.round(flat * 4 / spread)) * spread / 4
-    cost = np.clip(np.abs(flat[:, None] - levels) / spread - 1, 0, 1)
-    total, origins = cost[0], []
-    for row in cost[1:]:
-        switch = total.min() + 2.5 < total
-        origins.append(np.where(switch, total.argmin(), np.arange(len(levels))))
-        total = np.minimum(total, total.min() + 2.5) + row
-    path = [int(total.argmin())]
-    for origin in reversed(origins):
-        path.append(origin[path[-1]])
-    return np.cumsum(np.diff(path[::-1], prepend=path[-1]) != 0)
-
-
-def _level(flat: np.ndarray, spread: float) -> float:
-    """The median of the values around the densest one."""
-    near = np.abs(flat[:, None] - flat) < 2 * spread
-    return float(np.median(flat[near[near.sum(axis=1).argmax()]]))
+def _estimate_noise(times: np.ndarray, lags: np.ndarray) -> float:
+    """From the bends: how far each lag lies from the line through the two before it, which drift does not change."""
+    intervals = np.diff(times)
+    slopes = np.diff(lags) / intervals.clip(SHORTEST_INTERVAL)
+    bends = np.abs(np.diff(slopes)) * intervals[1:]
+    if len(bends) < FEWEST_BENDS:
+        return USUAL_NOISE
+    return float(np.clip(np.quantile(bends, BEND_QUANTILE), LEAST_NOISE, MOST_NOISE))

@@ -1,103 +1,112 @@
-"""Tying islands to the session's clock: by a time given by hand, by ELAN's offsets, or by a clap that is seen."""
+"""Putting groups that share no sound with the session's clock on it, each by one moment that is known on both."""
+
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from mdmcorpus.store.records import Output
-from mdmcorpus.sync.fit import DRIFT_SD, FRAME
-from mdmcorpus.sync.islands import Island, linked
+from mdmcorpus.sync.claps import SAME_CLAP, group_claps, hand_clap, loud_clap_times, main_clap
+from mdmcorpus.sync.elan_offsets import ElanOrigins, lined_up
+from mdmcorpus.sync.recording import Group, Sense
+from mdmcorpus.sync.tolerances import DRIFT_SD, FRAME
 
-SIGHT_ERROR = 0.008
-SAME_CLAP = 0.05
-
-
-def _claps(island: Island, sense: str) -> list[tuple[float, float]]:
-    """The time and mean level of each clap that an island heard, or saw."""
-    members = [one for one in island if (one.track is not None) == (sense == "sound") and one.claps]
-    each = sorted((float(one.time(clap.time)), clap.level) for one in members for clap in one.claps)
-    each = [clap for clap in each if np.isfinite(clap[0])]
-    groups = (
-        np.split(np.array(each), np.flatnonzero(np.diff([time for time, _ in each]) > SAME_CLAP) + 1) if each else []
-    )
-    unheard = -20.0
-    return [(np.median(group[:, 0]), unheard + (group[:, 1] - unheard).sum() / len(members)) for group in groups]
+# The error of each kind of tie, in seconds. All are rules of thumb.
+HAND_ERROR = FRAME / 2  # a person picked the nearest frame
+ELAN_ERROR = FRAME  # a person lined up two videos
+HAND_TO_DETECTED_ERROR = FRAME  # a person timed the clap on one side only
+SIGHT_ERROR = 0.008  # about a third of the time between depth frames at 45 a second
+UNMEASURED_DRIFT = 2 * DRIFT_SD  # one moment says nothing about drift, so the error grows by this much a second
 
 
-def _loud_claps(island: Island) -> list[float]:
-    claps = _claps(island, "sound") or _claps(island, "sight")
-    return [float(time) for time, level in claps if level > max(level for _, level in claps) - 6]
+class Tie(NamedTuple):
+    """One moment on both a group's time and the session's."""
+
+    method: str  # as in `clocks`
+    group_time: float
+    session_time: float
+    error: float
 
 
-def main_clap(island: Island) -> float | None:
-    """The clap inside the car: the first of those that are nearly the loudest."""
-    return next(iter(_loud_claps(island)), None)
-
-
-def _hand_clap(island: Island) -> float | None:
-    return next((float(one.time(one.by_hand)) for one in island if one.by_hand is not None), None)
-
-
-def tie(islands: list[Island], links: pd.DataFrame) -> Island:
-    """The recordings that reach the session's clock, with their clocks on it."""
-    aligned, *waiting = islands
-    session_hand = _hand_clap(aligned[:1])
-    waiting.sort(key=lambda island: (island[0].track is None, -len(island)))
-    while found := next((one for island in waiting if (one := _tie_one(island, aligned, session_hand, links))), None):
-        island, method, moment, t, error = found
-        for recording in island:
-            reach = np.abs(recording.first.offset + np.array([recording.start, recording.end]) - moment).max()
-            recording.stretches = [
-                stretch._replace(offset=stretch.offset + t - moment, error=stretch.error + error + 2 * DRIFT_SD * reach)
-                for stretch in recording.stretches
-            ]
-        island[0].stretches = [island[0].stretches[0]._replace(method=method, via=aligned[0].device)]
-        waiting.remove(island)
-        aligned = aligned + island
+def tie_groups(groups: list[Group], elan: ElanOrigins) -> Group:
+    """The recordings that reach the session's clock, with their clocks moved onto it. It leads the first group."""
+    aligned = list(groups[0])
+    # Groups with sound go first, and large ones before small: their claps may be what ties the others.
+    waiting = sorted(groups[1:], key=lambda group: (group[0].track is None, -len(group)))
+    while (found := _next_tie(waiting, aligned, elan)) is not None:
+        group, tie = found
+        _move_onto_session_time(group, tie, via=aligned[0].device)
+        waiting.remove(group)
+        aligned += group
     return aligned
 
 
-def _tie_one(
-    island: Island, aligned: Island, session_hand: float | None, links: pd.DataFrame
-) -> tuple[Island, str, float, float, float] | None:
-    """One moment on both an island's time and the session's, how it is known, and its error."""
-    clap = main_clap(aligned) if session_hand is None else session_hand
-    if (given := _hand_clap(island)) is not None and clap is not None:
-        return island, "hand", given, clap, FRAME / 2
-    for recording, other, own, theirs in linked(island, aligned, links):
-        return island, "elan", recording.time(own), other.time(theirs), FRAME
-    own_main, their_main = main_clap(island), main_clap(aligned)
-    if own_main is None:
+def _next_tie(waiting: list[Group], aligned: Group, elan: ElanOrigins) -> tuple[Group, Tie] | None:
+    """The first group that can be tied, and how. What a person said goes before what was detected."""
+    for group in waiting:
+        tie = _by_hand(group, aligned) or _by_elan(group, aligned, elan) or _by_detected_clap(group, aligned)
+        if tie is not None:
+            return group, tie
+    return None
+
+
+def _by_hand(group: Group, aligned: Group) -> Tie | None:
+    group_time = hand_clap(group)
+    session_time = hand_clap(aligned[:1])
+    if session_time is None:
+        session_time = main_clap(aligned)
+    if group_time is None or session_time is None:
         return None
-    own_sense, other_sense = ("sight", "sound") if island[0].track is None else ("sound", "sight")
-    if own_sense == "sound" and any(recording.track and recording.claps for recording in aligned):
+    return Tie("hand", group_time, session_time, HAND_ERROR)
+
+
+def _by_elan(group: Group, aligned: Group, elan: ElanOrigins) -> Tie | None:
+    pair = next(lined_up(group, aligned, elan), None)
+    if pair is None:
+        return None
+    return Tie("elan", pair.recording.group_time(pair.time), pair.partner.group_time(pair.partner_time), ELAN_ERROR)
+
+
+def _by_detected_clap(group: Group, aligned: Group) -> Tie | None:
+    """The group's main clap is one that the others saw if it heard it, or heard if it saw it; or the one given."""
+    group_time = main_clap(group)
+    if group_time is None:
+        return None
+    sense = group[0].sense
+    if sense == "sound" and any(recording.sense == "sound" and recording.claps for recording in aligned):
         return None  # both heard claps, and their sound says that those are not the same
-    if their_main is not None and _claps(aligned, other_sense):
-        lags = np.array([b - a for a, _ in _claps(island, own_sense) for b, _ in _claps(aligned, other_sense)])
-        pairings = [lags[np.abs(lags - shift) < SAME_CLAP / 2] for shift in (their_main - own_main, *lags)]
-        best, error = max(pairings, key=len), SIGHT_ERROR
-        if len(best) == 1:  # then any other loud clap would do as well
-            error += max(np.ptp(_loud_claps(side)) for side in (island, aligned))
-        return island, "sight", own_main, own_main + float(best.mean()), error
-    return None if session_hand is None else (island, "hand", own_main, session_hand, FRAME)
+
+    other_sense: Sense = "sight" if sense == "sound" else "sound"
+    session_time = main_clap(aligned)
+    session_claps = group_claps(aligned, other_sense)
+    if session_time is not None and session_claps:
+        lags = np.array([partner.time - clap.time for clap in group_claps(group, sense) for partner in session_claps])
+        agreeing = _most_agreeing(lags, preferred=session_time - group_time)
+        error = SIGHT_ERROR
+        if len(agreeing) == 1:  # then any other loud clap would do as well
+            error += max(np.ptp(loud_clap_times(group)), np.ptp(loud_clap_times(aligned)))
+        return Tie("sight", group_time, group_time + float(agreeing.mean()), error)
+
+    given_time = hand_clap(aligned[:1])
+    if given_time is None:
+        return None
+    return Tie("hand", group_time, given_time, HAND_TO_DETECTED_ERROR)
 
 
-def keep_hand_times(aligned: Island, out: Output) -> None:
-    """Move each clock that was given a clap time through that time, even where sound says otherwise."""
-    automatic = [one for one in aligned if one.by_hand is None or one is aligned[0]]
-    claps = [time for time, _ in _claps(automatic, "sound") or _claps(automatic, "sight")]
-    for recording in aligned[1:]:
-        if recording.by_hand is not None:
-            now, clap = float(recording.time(recording.by_hand)), _hand_clap(aligned[:1])
-            if clap is None:
-                clap = next((time for time in claps if abs(time - now) < 0.25), main_clap(automatic))
-            if clap is None or np.isnan(now):
-                out.problem(
-                    f"no clap is known on {aligned[0].name!r}. Give its time too: --clap {aligned[0].name}=SECONDS"
-                )
-                continue
-            if abs(clap - now) > 2 * FRAME:
-                out.warn(f"{recording.name}: the time given by hand is kept, but sound puts it {now - clap:+.3f} s off")
-            recording.stretches = [
-                stretch._replace(offset=stretch.offset + clap - now, method="hand", error=max(stretch.error, FRAME / 2))
-                for stretch in recording.stretches
-            ]
+def _most_agreeing(lags: np.ndarray, preferred: float) -> np.ndarray:
+    """The largest cluster among the (n,) lags of all pairings of claps. In a draw, that around `preferred` wins."""
+    clusters = [lags[np.abs(lags - centre) < SAME_CLAP / 2] for centre in (preferred, *lags)]
+    return max(clusters, key=len)
+
+
+def _move_onto_session_time(group: Group, tie: Tie, via: str) -> None:
+    for recording in group:
+        ends = recording.first_aligned.offset + np.array([recording.start, recording.end])
+        drift_error = UNMEASURED_DRIFT * np.abs(ends - tie.group_time).max()
+        recording.stretches = [
+            stretch._replace(
+                offset=stretch.offset + tie.session_time - tie.group_time,
+                error=stretch.error + tie.error + drift_error,
+            )
+            for stretch in recording.stretches
+        ]
+    reference = group[0]
+    reference.stretches = [reference.stretches[0]._replace(method=tie.method, via=via)]

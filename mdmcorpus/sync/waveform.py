@@ -1,154 +1,167 @@
 """Finding the moments that two recordings both heard, by their waveforms.
 
-Claps and the onset envelopes suggest lags. Each is checked on the waveforms, and followed through the whole
-recording. Two claps of one board sound alike, so a lag is accepted only if it clearly beats every other.
+Each guess at the lag is checked on the waveforms, and the likeliest are followed through the whole recording. Two
+claps of one board sound alike, so the result also says how much speaks for the next best lag.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import product
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy import fft
 
-from mdmcorpus.sync.fit import DRIFT_SD, PATH_SPREAD, LagFit, fit_lags
-from mdmcorpus.sync.track import HOP, RATE, Moments, Track
+from mdmcorpus.sync.fit import LagFit, fit_lags
+from mdmcorpus.sync.gcc_phat import WINDOW, window_lag
+from mdmcorpus.sync.guesses import NARROW_SEARCH, WIDE_SEARCH, guess_lags
+from mdmcorpus.sync.observations import Matches
+from mdmcorpus.sync.tolerances import DRIFT_SD, PATH_SPREAD
+from mdmcorpus.sync.track import HOP, RATE, Track
 
-WINDOW = RATE  # samples that are compared at a time
-MOST_WINDOWS = 900
-SEARCH = 0.5  # seconds either side of the expected lag: the longest drop that is followed
-SIGNIFICANT = 7  # a correlation peak's height, in the correlation's own standard deviations
-BLOCK = 15 * RATE // HOP  # onset values that are looked for in the other recording at a time
-TAPER = np.minimum(1, np.minimum(np.arange(WINDOW), np.arange(WINDOW)[::-1]) / (WINDOW / 20)).astype(np.float32)
+# All values here are rules of thumb. The `sync-hard` benchmark shows their effect on simulated sound.
+NEARBY_WINDOWS = 8  # either side of a guess, on which it is tried first
+MOST_FOLLOWED = 5  # guesses that are followed through the whole recording
+MOST_WINDOWS = 900  # that are compared in following one guess, which bounds the time
+NEIGHBOURS = 3  # matches that say what lag to expect beside them; their median survives one outlier
+SAME_LAG = 4 * PATH_SPREAD  # seconds by which two lags of one clock may differ ...
+SAME_LAG_DRIFT = 3 * DRIFT_SD  # ... and by this much more for each second between them
+SUPPORT_AFTER_DROP = 5  # matches that a lag needs to pass for the same clock beyond a long drop
+STEP_PROBES = 38  # windows that are tried between the two matches around a step ...
+PROBE_SPACING = RATE // 4  # ... on a grid of this many samples
 
-Lags = dict[int, float]  # seconds to add to reach the other track, by the first sample of a window
+Lags = dict[int, float]  # each matched window's lag in seconds, by its first sample
 
 
-@dataclass(frozen=True)
-class Pair:
-    track: Track
-    other: Track
+def match_waveforms(track: Track, other: Track, hints: list[float]) -> Matches | None:
+    """`hints` are lags that a person judged, to within `WIDE_SEARCH`."""
+    candidates = _follow_likeliest(track, other, _try_guesses(track, other, hints))
+    if not candidates:
+        return None
+    best, rival_support = _merge_or_rival(candidates)
+    all_lags = best | _probe_steps(track, other, best)
+    return Matches(*_times_and_lags(all_lags), noise=None, support=_support(best), rival_support=rival_support)
 
-    def lag(self, first: int, expected: float, search: float) -> float | None:
-        """The lag of one window, by phase-transform correlation; None unless the two share a sound."""
-        margin, shift = round(search * RATE), round(expected * RATE)
-        size = fft.next_fast_len(WINDOW + 2 * margin, real=True)
-        if not -WINDOW / 2 < first + shift < self.other.length - WINDOW / 2:
-            return None
-        own, other = self.track.samples(first, WINDOW + 1), self.other.samples(first + shift - margin, size + 1)
-        other = np.diff(other)  # whitening first keeps a loud rumble from leaking over the spectrum
-        other[:40] *= TAPER[:400:10]
-        other[-40:] *= TAPER[-400::10]
-        cross = fft.rfft(other) * fft.rfft(np.diff(own) * TAPER, size).conj()
-        cross /= np.abs(cross) + 1e-30
-        cross[: size * 100 // RATE] = cross[size * 3400 // RATE :] = 0
-        correlation = fft.irfft(cross, size)
-        peak = 1 + int(np.abs(correlation[1 : 2 * margin]).argmax())  # a microphone may be wired in reverse
-        # Any two bangs correlate around the lag between them, so a peak must stand out from its surroundings too.
-        around = correlation.take(np.arange(peak - 120, peak + 120), mode="wrap")
-        if not abs(correlation[peak]) > SIGNIFICANT * max(correlation.std(), 0.75 * around.std()):
-            return None
-        before, at, after = correlation[peak - 1 : peak + 2]
-        return (shift - margin + peak + np.clip(0.5 * (before - after) / (before - 2 * at + after), -1, 1)) / RATE
 
-    def suggestions(self) -> Iterator[tuple[int, float]]:
-        """Windows and lags worth checking."""
-        for clap, partner in product(self.track.claps, self.other.claps):
-            time = clap.time - self.track.start
-            yield round(time * RATE) - WINDOW // 2, partner.time - self.other.start - time
-        own, other = (np.sqrt(track.onsets) - np.sqrt(track.onsets).mean() for track in (self.track, self.other))
-        size = fft.next_fast_len(len(other) + BLOCK, real=True)
-        spectrum = fft.rfft(other, size)
-        # Blocks lie closer at both ends, where a short overlap would be.
-        spread = (1 - np.cos(np.linspace(0, np.pi, min(24, 2 * len(own) // BLOCK + 1)))) / 2
-        for first in np.unique((spread * max(0, len(own) - BLOCK)).astype(int)):
-            correlation = fft.irfft(spectrum * fft.rfft(own[first : first + BLOCK], size).conj(), size)
-            for _ in range(3):
-                peak = int(correlation.argmax())
-                correlation[np.arange(peak - 4, peak + 5) % size] = -np.inf
-                lag = (peak if peak < len(other) else peak - size) - first
-                low, high = max(first, -lag), min(first + BLOCK, len(own), len(other) - lag)
-                if low < high:
-                    shared = low + int(np.minimum(own[low:high], other[low + lag : high + lag]).argmax())
-                    yield shared * HOP - WINDOW // 2, lag * HOP / RATE
+def _try_guesses(track: Track, other: Track, hints: list[float]) -> list[Lags]:
+    """For each distinct guess that the waveforms bear out: its window's lag first, then those of the windows nearby."""
+    reach = NEARBY_WINDOWS * WINDOW
+    confirmed: list[Lags] = []
+    for window, guessed, search in guess_lags(track, other, hints):
+        nearby = (lags for lags in confirmed if min(lags) - reach < window < max(lags) + reach)
+        if any(_explains(lags, window, guessed) for lags in nearby):
+            continue
+        lag = window_lag(track, other, window, guessed, search)
+        if lag is not None:
+            lags = {window: lag}
+            for side in _outward(_windows_in_step_with(track, window), window):
+                lags |= _follow(track, other, side[:NEARBY_WINDOWS], lag, NARROW_SEARCH)
+            confirmed.append(lags)
+    return confirmed
 
-    def follow(self, first: int, lag: float, reach: int | None = None) -> Lags:
-        """Lags of the windows around one that matched: all through the recording, or `reach` windows each way."""
-        lags = {first: lag}
-        grid = np.arange(first % WINDOW - WINDOW, self.track.length - WINDOW // 2, WINDOW)
-        grid = grid[grid > -WINDOW // 2]
-        for side in (grid[grid > first], grid[grid < first][::-1]):
-            recent = [lag] * 3
-            for window in side[:reach] if reach else self._liveliest(side, len(grid) // MOST_WINDOWS + 1):
-                if (found := self.lag(window, float(np.median(recent[-3:])), 0.05 if reach else SEARCH)) is not None:
-                    lags[int(window)] = found
-                    recent.append(found)
-        return lags
 
-    def _liveliest(self, windows: np.ndarray, one_in: int) -> Iterator[int]:
-        onsets = self.track.onsets
-        for start in range(0, len(windows), one_in):
-            group = windows[start : start + one_in]
-            yield max(group, key=lambda first: onsets[max(0, first // HOP) : (first + WINDOW) // HOP].max(initial=0))
+def _follow_likeliest(track: Track, other: Track, confirmed: list[Lags]) -> list[Lags]:
+    """The best supported few, each followed through the whole recording; the best first."""
+    followed: list[Lags] = []
+    for nearby in sorted(confirmed, key=_support, reverse=True):
+        if len(followed) == MOST_FOLLOWED:
+            break
+        window, lag = next(iter(nearby.items()))
+        if any(_explains(lags, window, lag) for lags in followed):
+            continue
+        windows = _windows_in_step_with(track, window)
+        one_in = len(windows) // MOST_WINDOWS + 1
+        lags = dict(nearby)
+        for side in _outward(windows, window):
+            lags |= _follow(track, other, _liveliest(track, side, one_in), lag, WIDE_SEARCH)
+        followed.append(lags)
+    return sorted(followed, key=_support, reverse=True)
 
-    def narrow_steps(self, lags: Lags) -> Lags:
-        """Look closer wherever the lag steps, to find when it did."""
-        fit, closer = _fit(lags), {}
-        times, segments = fit.times[fit.inliers], fit.segments[fit.inliers]
-        for row in np.flatnonzero(np.diff(segments)):
-            for time in np.linspace(times[row], times[row + 1], 40)[1:-1]:
-                first = round(time * RATE / 2000) * 2000 - WINDOW // 2
-                if first not in closer:
-                    closer[first] = self.lag(first, fit.lag_at(times[row]), SEARCH)
-        return lags | {first: lag for first, lag in closer.items() if lag is not None}
+
+def _merge_or_rival(candidates: list[Lags]) -> tuple[Lags, int]:
+    """The best lags, and the support of their strongest rival.
+
+    Lags that hold only where the best do not are no rival. They are the same clock, beyond a drop that was too long to
+    be followed, and are merged in.
+    """
+    best, rival_support = candidates[0], 0
+    for candidate in candidates[1:]:
+        # A lag near the best one may have been followed into it: only what it found apart from that speaks for it.
+        distinct = {window: lag for window, lag in candidate.items() if not _explains(best, window, lag)}
+        support = _support(distinct)
+        if support >= SUPPORT_AFTER_DROP and not _holds_between(best, min(distinct) + WINDOW, max(distinct)):
+            best = distinct | best
+        else:
+            rival_support = max(rival_support, support)
+    return best, rival_support
+
+
+def _probe_steps(track: Track, other: Track, lags: Lags) -> Lags:
+    """More lags from wherever the lag steps, to find when it did."""
+    fit = _fit(lags)
+    times = fit.times[fit.inliers]
+    probes: dict[int, float | None] = {}
+    for before_step in np.flatnonzero(np.diff(fit.segments[fit.inliers])):
+        expected = fit.lag_at(times[before_step])
+        for time in np.linspace(times[before_step], times[before_step + 1], STEP_PROBES + 2)[1:-1]:
+            window = round(time * RATE / PROBE_SPACING) * PROBE_SPACING - WINDOW // 2
+            if window not in probes:
+                probes[window] = window_lag(track, other, window, expected, WIDE_SEARCH)
+    return {window: lag for window, lag in probes.items() if lag is not None}
+
+
+def _follow(track: Track, other: Track, windows: Iterable[int], start_lag: float, search: float) -> Lags:
+    """The lags of those windows that match. Each is looked for around the median of the last few."""
+    lags = {}
+    history = [start_lag] * NEIGHBOURS
+    for window in windows:
+        lag = window_lag(track, other, window, float(np.median(history[-NEIGHBOURS:])), search)
+        if lag is not None:
+            lags[int(window)] = lag
+            history.append(lag)
+    return lags
+
+
+def _windows_in_step_with(track: Track, window: int) -> np.ndarray:
+    """The windows that tile a track together with this one. At least half of each lies in the track."""
+    windows = np.arange(window % WINDOW - WINDOW, track.length - WINDOW // 2, WINDOW)
+    return windows[windows > -WINDOW // 2]
+
+
+def _outward(windows: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The windows after this one and those before it, nearest first."""
+    return windows[windows > window], windows[windows < window][::-1]
+
+
+def _liveliest(track: Track, windows: np.ndarray, one_in: int) -> Iterator[int]:
+    """Of every `one_in` consecutive windows, the one with the strongest onset."""
+
+    def strongest_onset(window: int) -> float:
+        return track.onset_envelope[max(0, window // HOP) : (window + WINDOW) // HOP].max(initial=0)
+
+    for start in range(0, len(windows), one_in):
+        yield max(windows[start : start + one_in], key=strongest_onset)
+
+
+def _explains(lags: Lags, window: int, lag: float) -> bool:
+    """Whether a window's lag is that of one of the nearest matches, allowing for drift."""
+    nearest = sorted(lags, key=lambda matched: abs(matched - window))[:NEIGHBOURS]
+    return any(
+        abs(lags[matched] - lag) < SAME_LAG + SAME_LAG_DRIFT * abs(matched - window) / RATE for matched in nearest
+    )
+
+
+def _holds_between(lags: Lags, first_sample: int, last_sample: int) -> bool:
+    """Whether any match that agrees with these lags' clock is centred between two samples."""
+    fit = _fit(lags)
+    centres = fit.times[fit.inliers] * RATE
+    return bool(((centres > first_sample) & (centres < last_sample)).any())
+
+
+def _times_and_lags(lags: Lags) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) centres of the windows and (n,) lags, in seconds."""
+    return (np.array(list(lags)) + WINDOW / 2) / RATE, np.array(list(lags.values()))
 
 
 def _fit(lags: Lags) -> LagFit:
-    return fit_lags((np.array(list(lags)) + WINDOW / 2) / RATE, np.array(list(lags.values())))
+    return fit_lags(*_times_and_lags(lags))
 
 
 def _support(lags: Lags) -> int:
     return _fit(lags).support if lags else 0
-
-
-def _explains(lags: Lags, first: int, lag: float) -> bool:
-    nearest = sorted(lags, key=lambda window: abs(window - first))[:3]
-    return any(abs(lags[w] - lag) < 4 * PATH_SPREAD + 3 * DRIFT_SD * abs(w - first) / RATE for w in nearest)
-
-
-def _followed(pair: Pair, hints: list[float]) -> list[Lags]:
-    """The likeliest few lags, each followed through the recording."""
-    seeds = [(first, lag, 0.05) for first, lag in pair.suggestions()]
-    seeds += [(event * HOP - WINDOW // 2, lag, SEARCH) for lag in hints for event in pair.track.events[:8]]
-    nearby: list[Lags] = []
-    for first, lag, search in seeds:
-        known = any(
-            min(lags) - 8 * RATE < first < max(lags) + 8 * RATE and _explains(lags, first, lag) for lags in nearby
-        )
-        if not known and (found := pair.lag(first, lag, search)) is not None:
-            nearby.append(pair.follow(first, found, reach=8))
-    followed: list[Lags] = []
-    for lags in sorted(nearby, key=_support, reverse=True):
-        first, lag = next(iter(lags.items()))
-        if len(followed) < 5 and not any(_explains(whole, first, lag) for whole in followed):
-            followed.append(lags | pair.follow(first, lag))
-    return sorted(followed, key=_support, reverse=True)
-
-
-def by_waveform(track: Track, other: Track, hints: list[float]) -> Moments | None:
-    """`hints` are lags that a person judged, to within `SEARCH`."""
-    pair = Pair(track, other)
-    best, *others = _followed(pair, hints) or [{}]
-    rival = 0
-    for lags in others:
-        # A lag near the best one may have been followed into it: only what it found apart from that speaks for it.
-        own = {first: lag for first, lag in lags.items() if not _explains(best, first, lag)}
-        held = _fit(best).times[_fit(best).inliers] * RATE
-        if _support(own) >= 5 and not ((held > min(own) + WINDOW) & (held < max(own))).any():
-            best = own | best  # it holds where the best does not: a drop too long to have been followed
-        else:
-            rival = max(rival, _support(own))
-    if not best:
-        return None
-    support, best = _support(best), pair.narrow_steps(best)
-    return Moments((np.array(list(best)) + WINDOW / 2) / RATE, np.array(list(best.values())), None, support, rival)
