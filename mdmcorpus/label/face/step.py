@@ -1,90 +1,141 @@
-"""The `face` step: the driver's face, the cap's seat on the head, and the depth camera's refined clock."""
+"""The `face` step: the driver's face, the cap's placement on the head, and the depth camera's refined clock."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import pandas as pd
 
 from mdmcorpus.geometry.pose import POSITION, columns_of, degrees_between, stack
-from mdmcorpus.geometry.squares import moved
 from mdmcorpus.geometry.trajectory import Trajectory
 from mdmcorpus.label.cameras import Spans, cap_in_cabin
-from mdmcorpus.label.face.fit import ClockMismatch, FaceFit, NoFace
+from mdmcorpus.label.face.clouds import ReadCloud, depth_points
+from mdmcorpus.label.face.fit import ClockMismatch, FaceFit, NoFace, fit_to_depth
+from mdmcorpus.label.face.placement import Placement
 from mdmcorpus.query.streams import DepthStream, VideoStream
-from mdmcorpus.store.clocks import Stretch
+from mdmcorpus.store.clocks import Clock, Stretch
 from mdmcorpus.store.records import Output, Skip
 from mdmcorpus.store.session import SessionStore, quoted
 
-EDGE = 0.018  # metres within a pixel's neighbours; across such a step, a depth camera invents points
+LONGEST_CAP_STEP = 2.5  # frames of the cap's camera: its pose is interpolated over one missing frame, but not two
 
 
-def eye_offset(session: SessionStore) -> np.ndarray:
-    return np.array(session.settings.driver.eye_offset or session.rig.settings.cap.eye_offset)
+@dataclass(frozen=True)
+class _Inputs:
+    """All that the step reads of a session."""
+
+    camera: VideoStream  # that films the cap
+    camera_clock: Clock
+    cap: Trajectory  # `cabin_from_cap` on session time
+    depth: DepthStream
+    depth_clock: Stretch  # as sync found it
+    hand_time: float | None  # the depth camera's time of the clap, if a person gave it
+    read_cloud: ReadCloud
+    eye_offset: np.ndarray
 
 
 def fit_face(session: SessionStore, out: Output, pool: Executor) -> None:
-    rows, cabin_from_cap = cap_in_cabin(session)
-    clocks, camera = session.clocks(refined=False), VideoStream(session, session.rig.settings.cap.camera)
-    cameras = [name for name in session.devices("depth") if len(Spans.of(session, "cameras", name).rows)]
-    if not cameras:
-        raise Skip("no depth camera is placed in the cabin" if session.devices("depth") else "there is no depth camera")
-    depth = DepthStream(session, cameras[0])
-    times, [clock] = clocks[camera.name].to_session(rows["device_t"].to_numpy()), clocks[depth.name].stretches
-    if np.isnan(clock.offset) or np.isnan(times).all():
-        raise Skip(f"{depth.name!r} and {camera.name!r} are not aligned")
-    cap = Trajectory(times[np.isfinite(times)], cabin_from_cap[np.isfinite(times)], 2.5 * camera.period)
-    kept = session.fact("sync", "hand_times").get(depth.name)
-    fit = FaceFit(_clouds(session, depth), depth.times, clock, cap, eye_offset(session), kept)
+    inputs = _read_inputs(session)
+    depth = inputs.depth
     try:
-        fit.run()
+        fit = fit_to_depth(
+            inputs.read_cloud, depth.times, inputs.depth_clock, inputs.cap, inputs.eye_offset, inputs.hand_time
+        )
     except NoFace:
         raise Skip(f"{depth.name!r} shows no face in front of the cap") from None
     except ClockMismatch:
-        if kept is None:
-            out.write("depth_clocks", pd.DataFrame([Stretch(depth.name, 0)]))
+        if inputs.hand_time is None:
+            out.write("depth_clocks", pd.DataFrame([Stretch(depth.name, 0)]))  # unaligned, in place of sync's clock
         command = f"mdm sync {quoted(session.name)} --clap {quoted(depth.name)}=SECONDS"
         out.problem(
             f"the head does not move in {depth.name!r} when the cap does. Give its own time of the clap: {command}"
         )
         raise Skip(f"the clock of {depth.name!r} is wrong") from None
+    _write(fit, inputs, out)
 
+
+def eye_offset(session: SessionStore) -> np.ndarray:
+    """(3,) metres: where the settings put the eyes in the cap's frame."""
+    return np.array(session.settings.driver.eye_offset or session.rig.settings.cap.eye_offset)
+
+
+def _read_inputs(session: SessionStore) -> _Inputs:
+    cap_rows, cabin_from_cap = cap_in_cabin(session)
+    camera = VideoStream(session, session.rig.settings.cap.camera)
+    depth, depth_spans = _read_placed_depth_camera(session)
+    clocks = session.clocks(refined=False)
+    [depth_clock] = clocks[depth.name].stretches
+
+    cap_times = clocks[camera.name].to_session(cap_rows["device_t"].to_numpy())
+    is_timed = np.isfinite(cap_times)
+    if np.isnan(depth_clock.offset) or not is_timed.any():
+        raise Skip(f"{depth.name!r} and {camera.name!r} are not aligned")
+    return _Inputs(
+        camera=camera,
+        camera_clock=clocks[camera.name],
+        cap=Trajectory(cap_times[is_timed], cabin_from_cap[is_timed], LONGEST_CAP_STEP * camera.period),
+        depth=depth,
+        depth_clock=depth_clock,
+        hand_time=session.fact("sync", "hand_times").get(depth.name),
+        read_cloud=_cloud_reader(depth, depth_spans),
+        eye_offset=eye_offset(session),
+    )
+
+
+def _read_placed_depth_camera(session: SessionStore) -> tuple[DepthStream, Spans]:
+    """The first depth camera whose place in the cabin is known, and its poses there."""
+    names = session.devices("depth")
+    for name in names:
+        spans = Spans.of(session, "cameras", name)
+        if len(spans.rows):
+            return DepthStream(session, name), spans
+    raise Skip("no depth camera is placed in the cabin" if names else "there is no depth camera")
+
+
+def _cloud_reader(depth: DepthStream, spans: Spans) -> ReadCloud:
+    cabin_from_camera, is_placed, _ = spans.at(depth.times)
+    matrices = cabin_from_camera.as_matrix().astype(np.float32)
+
+    def read_cloud(frame: int) -> np.ndarray:
+        return depth_points(depth.xyz(frame), matrices[frame]) if is_placed[frame] else np.empty((0, 3))
+
+    return read_cloud
+
+
+def _write(fit: FaceFit, inputs: _Inputs, out: Output) -> None:
+    cap_fits = _cap_fit_rows(fit.placements, inputs.camera, inputs.camera_clock)
     out.facts["eye_sd"] = fit.eye_sd
     out.write("face", dict(zip(POSITION, fit.surface.points().T)))
-    out.write("depth_clocks", pd.DataFrame([fit.clock._replace(via=camera.name)]))
-    starts, ends, seats, n_frames, rotation_sd = zip(*fit.spans)
-    poses = stack(seats)
-    slips = np.append(np.nan, degrees_between(poses.rotation[1:], poses.rotation[:-1]))
-    own = np.append(camera.times, camera.end)
-    t = pd.Series(clocks[camera.name].to_session(own)).ffill().fillna(-np.inf)
-    first, last = (own[np.searchsorted(t, bounds).clip(0, len(camera))] for bounds in (starts, ends))
-    columns = {
-        "device_start": first,
-        "device_end": last,
-        "slip": slips,
-        "n_frames": n_frames,
-        "rotation_sd": rotation_sd,
-    }
-    out.write("cap_fits", columns | columns_of(poses) | {"stream": camera.name})
-    out.note(f"{depth.name}: drift {(fit.clock.rate - 1) * 1e6:+.0f} ppm, clock within {fit.clock.error * 1e3:.1f} ms")
-    for start, slip in zip(starts, slips):
+    out.write("depth_clocks", pd.DataFrame([fit.clock._replace(via=inputs.camera.name)]))
+    out.write("cap_fits", cap_fits)
+
+    drift_ppm = (fit.clock.rate - 1) * 1e6
+    out.note(f"{inputs.depth.name}: drift {drift_ppm:+.0f} ppm, clock within {fit.clock.error * 1e3:.1f} ms")
+    for placement, slip in zip(fit.placements, cap_fits["slip"]):
         if slip > 0:
-            out.note(f"the cap slipped by {slip:.1f} deg at {start:.2f} s")
+            out.note(f"the cap slipped by {slip:.1f} deg at {placement.start:.2f} s")
 
 
-def _clouds(session: SessionStore, depth: DepthStream) -> Callable[[int], np.ndarray]:
-    poses, placed, _ = Spans.of(session, "cameras", depth.name).at(depth.times)
-    matrices = poses.as_matrix().astype(np.float32)
+def _cap_fit_rows(placements: list[Placement], camera: VideoStream, clock: Clock) -> pd.DataFrame:
+    """Spans are stored on the device time of the cap's camera."""
+    cap_from_face = stack(placement.cap_from_face for placement in placements)
+    slips = degrees_between(cap_from_face.rotation[1:], cap_from_face.rotation[:-1])
+    return pd.DataFrame(
+        {
+            "stream": camera.name,
+            "device_start": _next_frame_times(camera, clock, [placement.start for placement in placements]),
+            "device_end": _next_frame_times(camera, clock, [placement.end for placement in placements]),
+            **columns_of(cap_from_face),
+            "slip": np.append(np.nan, slips),
+            "n_frames": [placement.n_frames for placement in placements],
+            "rotation_sd": [placement.rotation_sd for placement in placements],
+        }
+    )
 
-    def cloud(frame: int) -> np.ndarray:
-        return depth_points(depth.xyz(frame), matrices[frame]) if placed[frame] else np.empty((0, 3))
 
-    return cloud
-
-
-def depth_points(xyz: np.ndarray, cabin_from_camera: np.ndarray) -> np.ndarray:
-    """A depth picture's points in the cabin, without those that fly at the edges of things."""
-    z, around = xyz[..., 2], np.ones((3, 3), np.uint8)
-    step = cv2.dilate(np.fmax(z, 0), around) - cv2.erode(np.fmin(z, 1e3), around)
-    return moved(cabin_from_camera, xyz[np.isfinite(z) & ((step < EDGE) | (len(z) == 1))])
+def _next_frame_times(camera: VideoStream, clock: Clock, session_times: list[float]) -> np.ndarray:
+    """The device time of the first frame at or after each session time; past the last frame, the stream's end."""
+    device_times = np.append(camera.times, camera.end)
+    # Unaligned frames repeat the time before them, which keeps the order that the search needs.
+    ascending = pd.Series(clock.to_session(device_times)).ffill().fillna(-np.inf).to_numpy()
+    return device_times[np.searchsorted(ascending, session_times).clip(0, len(camera))]
