@@ -10,9 +10,12 @@ from helpers import editing, ingested, mdm, refused, run
 from mdmcorpus import open_corpus
 from mdmcorpus.simulate import sound
 from mdmcorpus.simulate.files import SOUND_RATE, write_video
-from mdmcorpus.simulate.hard_sound import judged, write_hard_session
+from mdmcorpus.simulate.hard_sound import judge_clock, judged, write_hard_session
+from mdmcorpus.store.clocks import Clock, Stretch
 
 HERE = (0, 0, 0)
+# Seeds and recorders that may be refused: nobody talks and it misses the only clap, which leaves two slams of a door.
+NO_CLAP_OR_TALK = {(3, "b")}
 
 
 def record(path, sources, offset, seconds=20, rate=1.0, **troubles):
@@ -37,15 +40,46 @@ def offsets():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_hard_cases_are_right_or_say_so(seed):
+def test_hard_cases_are_aligned_and_unrelated_ones_refused(seed):
     truth = write_hard_session(Path("s"), seed, 40)
     session = ingested()
     code, text = run("sync")
-    for name, (verdict, error) in judged(session, truth).items():
-        assert verdict != "wrong"
-        assert (f"--clap {name}=" in text) == (verdict in ("refused", "unrelated"))
-        assert verdict != "good" or truth[name].drops or error < 0.002
+    for name, verdict in judged(session, truth).items():
+        recorder = truth[name]
+        if recorder is None:
+            assert verdict.outcome == "unrelated"
+        elif (seed, name) in NO_CLAP_OR_TALK:
+            assert verdict.outcome in ("good", "refused")
+        else:
+            assert verdict.outcome == "good"
+        if verdict.outcome == "good" and recorder.drops:
+            assert verdict.timed_share > 0.75
+        elif verdict.outcome == "good":
+            assert verdict.timed_share == 1
+            assert verdict.error < 0.002
+        assert (f"--clap {name}=" in text) == (verdict.outcome != "good")
     assert bool(code) == ("--clap" in text)
+
+
+@pytest.mark.parametrize(
+    ("true_and_stated_errors", "outcome"),
+    [
+        ([(0.001, 0.002)], "good"),
+        ([(0.003, 0.002)], "understated"),
+        ([(0.02, 0.002)], "wrong"),
+        ([(0.04, 0.05)], "flagged"),
+        ([(0.06, 0.05)], "wrong"),
+        ([(0.04, 0.002), (0.04, 0.05)], "wrong"),  # one stretch's stated error does not cover for another's
+        ([(np.nan, np.nan)], "refused"),
+    ],
+)
+def test_a_clock_is_judged_by_the_error_that_it_states(true_and_stated_errors, outcome):
+    clock = Clock(
+        Stretch("b", start=10 * row, offset=true_error, rate=1, error=stated_error)
+        for row, (true_error, stated_error) in enumerate(true_and_stated_errors)
+    )
+    assert judge_clock(clock, sound.Recorder(HERE, offset=0, rate=1, seconds=20)).outcome == outcome
+    assert judge_clock(clock, None).outcome == ("unrelated" if outcome == "refused" else "wrong")
 
 
 def test_drift_comes_from_the_whole_recording(raw, sources):

@@ -1,12 +1,13 @@
-"""Sound-only sessions that are hard to align, each with its own mix of troubles."""
+"""Sound-only sessions that are hard to align, each with its own mix of troubles, and how to judge sync on them."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import soundfile
 
 from mdmcorpus.simulate.sound import RATE, Recorder, Source, clap, engine, slam, speech
+from mdmcorpus.store.clocks import Clock
 from mdmcorpus.store.session import SessionStore
 from mdmcorpus.sync.tolerances import FRAME
 
@@ -106,21 +107,50 @@ def _recorder(troubles: _Troubles, seconds: float, is_reference: bool, has_talk:
     return Recorder(place, offset, rate, length, hiss=hiss, wind=wind, gain=gain, drops=tuple(drops))
 
 
-def judged(session: SessionStore, truth: dict[str, Recorder | None]) -> dict[str, tuple[str, float]]:
-    """For `b` and `c`: what sync made of it, and its worst error in seconds where it gave times.
+Outcome = Literal["good", "understated", "flagged", "refused", "unrelated", "wrong"]
+JUDGED_EVERY = 0.05  # seconds
 
-    `good` is within a frame, and reported so. `flagged` reports a larger error. `refused` and `unrelated` have null
-    times, the latter rightly. `wrong` is everything else.
+
+class Verdict(NamedTuple):
+    """What sync made of one recorder.
+
+    - `good`: it states errors within a frame, and they cover the true ones.
+    - `understated`: it states errors within a frame and is within a frame, but somewhere further off than it states.
+    - `flagged`: it states an error of more than a frame, and its stated errors cover the true ones.
+    - `refused`: it has no times.
+    - `unrelated`: it has no times, rightly, since it is of another session.
+    - `wrong`: anything else.
     """
-    verdicts = {}
-    for name in "bc":
-        recorder, clock = truth[name], session.clock(name)
-        device_times = np.arange(0, recorder.seconds if recorder else 60, 0.05)
-        times = clock.to_session(device_times)
-        if np.isnan(times).all():
-            verdicts[name] = "refused" if recorder else "unrelated", np.nan
-        else:
-            error = np.nanmax(np.abs(times - recorder.session_time(device_times))) if recorder else np.inf
-            stated = np.nanmax([stretch.error for stretch in clock.stretches])
-            verdicts[name] = "flagged" if recorder and stated > FRAME else "wrong" if error > FRAME else "good", error
-    return verdicts
+
+    outcome: Outcome
+    error: float = np.nan  # seconds: the worst true error, where it has times
+    excess: float = np.nan  # seconds: the most by which a true error exceeds the one that is stated for that time
+    timed_share: float = 0.0  # of the recording, that has times
+
+
+def judged(session: SessionStore, truth: Truth) -> dict[str, Verdict]:
+    """For `b` and `c`."""
+    return {name: judge_clock(session.clock(name), truth[name]) for name in "bc"}
+
+
+def judge_clock(clock: Clock, recorder: Recorder | None) -> Verdict:
+    if recorder is None:
+        return Verdict("unrelated") if np.isnan(clock.offsets).all() else Verdict("wrong", np.inf, np.inf)
+    device_times = np.arange(0, recorder.seconds, JUDGED_EVERY)
+    errors = np.abs(clock.to_session(device_times) - recorder.session_time(device_times))
+    is_timed = np.isfinite(errors)
+    if not is_timed.any():
+        return Verdict("refused")
+
+    rows = (np.searchsorted(clock.starts, device_times[is_timed], side="right") - 1).clip(0)
+    stated = np.nan_to_num([stretch.error for stretch in clock.stretches])[rows]
+    error = float(errors[is_timed].max())
+    excess = float((errors[is_timed] - stated).max())
+    outcome: Outcome
+    if stated.max() > FRAME:
+        outcome = "flagged" if excess <= 0 else "wrong"
+    elif excess <= 0:
+        outcome = "good"
+    else:
+        outcome = "understated" if error <= FRAME else "wrong"
+    return Verdict(outcome, error, excess, float(is_timed.mean()))
