@@ -2,16 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 
-compiled: Any = partial(
-    numba.njit, cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "arcp"}
-)
-inlined: Any = partial(compiled, inline="always")
+from mdmcorpus.geometry.jit import compiled, inlined
 
 
 @inlined

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import griddata
 
-from mdmcorpus.geometry.lens import compiled
+from mdmcorpus.geometry.jit import compiled
 from mdmcorpus.geometry.pose import Pose
 
 CELL = 0.002

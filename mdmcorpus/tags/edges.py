@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mdmcorpus.geometry.lens import compiled, inlined, project_point
+from mdmcorpus.geometry.jit import compiled, inlined
+from mdmcorpus.geometry.lens import project_point
 
 # A measured edge: its tag; its point on the body; where it was seen; the direction from black to white; the size
 # of half a cell in pixels; its delay by the rolling shutter; the last three columns of `tag_edges`; and whether

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from mdmcorpus.geometry.lens import compiled, project_point
+from mdmcorpus.geometry.jit import compiled
+from mdmcorpus.geometry.lens import project_point
 from mdmcorpus.tags.edges import CODED, HALF, NU, NV, TAG, THIN, UPRIGHT, U, V, X, Y, Z, turned
 
 BIAS_SD = 0.5  # pixels

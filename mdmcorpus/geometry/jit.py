@@ -1,0 +1,26 @@
+"""The decorators that compile hot loops with Numba.
+
+Numba caches a function by its own file alone. After editing a constant or a function that compiled code in another
+file uses, delete `__pycache__/*.nb*`.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+# Division by zero gives inf or NaN, as in NumPy. Sums may be reordered, which lets loops use vector instructions;
+# the other fast-math flags stay off, because they assume that there is no NaN.
+ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"}}
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use and cache on disk. The result releases the GIL, so threads run it side by side."""
+    return numba.njit(function, cache=True, nogil=True, **ARITHMETIC)
+
+
+def inlined(function: Function) -> Function:
+    """`compiled`, and pasted into each compiled caller. It saves a call in an inner loop, but slows compiling."""
+    return numba.njit(function, cache=True, nogil=True, inline="always", **ARITHMETIC)
