@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mdmcorpus.geometry.jit import compiled, inlined
-from mdmcorpus.geometry.lens import project_point
+from mdmcorpus.geometry.projection import project_point
 
 # A measured edge: its tag; its point on the body; where it was seen; the direction from black to white; the size
 # of half a cell in pixels; its delay by the rolling shutter; the last three columns of `tag_edges`; and whether
@@ -104,13 +104,13 @@ def expect(
         x, y, z = ax + pose[0, 3], ay + pose[1, 3], az + pose[2, 3]
         nx, ny, nz = turned(pose, model[row, 10], model[row, 11], model[row, 12])
         facing = -(nx * x + ny * y + nz * z) > STEEPEST * math.sqrt(x * x + y * y + z * z)
-        if facing and z > 0 and x * x + y * y < lens[13] * z * z:
-            u, v, ux, uy, uz, vx, vy, vz = project_point(lens, x, y, z)
+        if facing and z > 0 and x * x + y * y < lens.reach * z * z:
+            u, v, (ux, uy, uz), (vx, vy, vz) = project_point(lens, (x, y, z))
             for column in range(4):
                 edges[count, TAG + column] = model[row, column]
             for column in range(3):
                 edges[count, UPRIGHT + column] = model[row, 13 + column]
-            edges[count, DELAY] = lens[10] * u + lens[11] * v + lens[12]
+            edges[count, DELAY] = lens.delay_by_u * u + lens.delay_by_v * v + lens.delay_at_origin
             x, y, z = _carry(edges, count, pose, velocity, ax, ay, az)
             edges[count, U], edges[count, V] = u + ux * x + uy * y + uz * z, v + vx * x + vy * y + vz * z
             for half in range(2):

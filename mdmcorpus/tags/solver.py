@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mdmcorpus.geometry.jit import compiled
-from mdmcorpus.geometry.lens import project_point
+from mdmcorpus.geometry.projection import project_point
 from mdmcorpus.tags.edges import CODED, HALF, NU, NV, TAG, THIN, UPRIGHT, U, V, X, Y, Z, turned
 
 BIAS_SD = 0.5  # pixels
@@ -62,7 +62,7 @@ def advance(pose: np.ndarray, velocity: np.ndarray, seconds: float) -> None:
 def _linearise(edges: np.ndarray, lens: Any, pose: np.ndarray, terms: np.ndarray) -> None:
     for row in range(len(edges)):
         x, y, z = turned(pose, edges[row, X], edges[row, Y], edges[row, Z])
-        u, v, ux, uy, uz, vx, vy, vz = project_point(lens, x + pose[0, 3], y + pose[1, 3], z + pose[2, 3])
+        u, v, (ux, uy, uz), (vx, vy, vz) = project_point(lens, (x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]))
         nu, nv, upright = edges[row, NU], edges[row, NV], edges[row, UPRIGHT]
         a, b, c = nu * ux + nv * vx, nu * uy + nv * vy, nu * uz + nv * vz
         terms[0, row], terms[1, row], terms[2, row] = upright, 1 - upright, edges[row, THIN]
