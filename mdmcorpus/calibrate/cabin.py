@@ -11,7 +11,7 @@ from mdmcorpus.calibrate.mapping import TagMap, View, error_summary
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import FORWARD_FROM_CAMERA, POSITION, Pose, columns_of, from_angles, kabsch
-from mdmcorpus.geometry.squares import corners_of, misses, square_poses
+from mdmcorpus.geometry.squares import corner_errors, corners_of, square_poses
 from mdmcorpus.settings.rig import Cabin
 from mdmcorpus.store.records import Output
 
@@ -35,7 +35,7 @@ def guess_lens(views: list[View], fisheye: bool) -> Lens:
     def misfit(lens: Lens) -> float:
         rays = lens.rays(np.array(corners[:100]))
         poses = np.array([square_poses(own, 1)[0] for own in rays])
-        return float(np.median(misses(corners_of(poses, np.ones(len(rays))), rays) * lens.fx))
+        return float(np.median(corner_errors(corners_of(poses, np.ones(len(rays))), rays) * lens.fx))
 
     focals = np.geomspace(0.4, 2, 24) * max(size)
     return min((replace(Lens.pinhole(size, float(focal)), fisheye=fisheye) for focal in focals), key=misfit)

@@ -10,7 +10,7 @@ from scipy.sparse.linalg import splu
 
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Rotation
-from mdmcorpus.geometry.squares import body_pose, corners_of, misses, moved, square_poses
+from mdmcorpus.geometry.squares import body_pose, corner_errors, corners_of, moved, square_poses
 
 OUTLIER = 8  # a sighting this many times further off than the median one is rejected
 LENS_STEPS = np.array([1e-2, 1e-2, 1e-2, 1e-5, 1e-5])  # of the focal length, cx, cy, k1 and k2
@@ -150,7 +150,7 @@ class Bundle:
         views, some = self.view_from_world[seen.view[rows]], slice(None, None, len(rows) // 12 + 1)
         proposed = (np.linalg.inv(views[some])[:, None] @ self._view_from_tag[rows[some]]).reshape(-1, 4, 4)
         poses = np.concatenate([self.world_from_tag[tag, None], proposed])
-        missed = misses(moved(views, corners_of(poses, self.sizes[tag])[:, None]), self._rays[rows])
+        missed = corner_errors(moved(views, corners_of(poses, self.sizes[tag])[:, None]), self._rays[rows])
         return poses[np.log(missed + 1e-4).sum(1).argmin()]
 
     def _mend(self, views: bool = True) -> None:
