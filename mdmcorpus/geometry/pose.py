@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import RigidTransform as Pose
 from scipy.spatial.transform import Rotation
 
@@ -18,17 +19,24 @@ FORWARD_FROM_CAMERA = Pose.from_rotation(Rotation.from_matrix([[0, 0, 1], [-1, 0
 # The rotation of a head that faces a camera, upright in its picture.
 CAMERA_FROM_FACING = Rotation.from_matrix([[0, 1, 0], [0, 0, -1], [-1, 0, 0]])
 
+# `usual_rotation` narrows its kernel step by step, so that it finds the main mode. Both are rules of thumb.
+WIDEST_KERNEL = 30  # degrees
+KERNEL_STEPS = 12
+
 
 def pose_of(rows: Any) -> Pose:
     """The poses in a table's rows, or the pose in one row. None may be null."""
-    position, quaternion = (np.array(rows[names], dtype=float) for names in (POSITION, QUATERNION))
+    position = np.array(rows[POSITION], dtype=float)
+    quaternion = np.array(rows[QUATERNION], dtype=float)
     return Pose.from_components(position, Rotation.from_quat(quaternion))
 
 
 def columns_of(pose: Pose, known: np.ndarray | None = None) -> dict[str, np.ndarray]:
     """Table columns for poses. With a mask, the poses fill its true rows and the others are NaN."""
     values = np.atleast_2d(np.concatenate([pose.translation, pose.rotation.as_quat(canonical=True)], axis=-1))
-    return dict(zip(POSITION + QUATERNION, (values if known is None else spread(values, known)).T))
+    if known is not None:
+        values = spread(values, known)
+    return dict(zip(POSITION + QUATERNION, values.T))
 
 
 def spread(values: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -39,6 +47,7 @@ def spread(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def stack(poses: Iterable[Pose]) -> Pose:
+    """Single poses as one `Pose` of that length, which may be 0."""
     return Pose.from_matrix(np.array([pose.as_matrix() for pose in poses]).reshape(-1, 4, 4))
 
 
@@ -48,6 +57,7 @@ def from_step(step: np.ndarray) -> Pose:
 
 
 def as_step(pose: Pose) -> np.ndarray:
+    """The inverse of `from_step`."""
     return np.concatenate([pose.rotation.as_rotvec(), pose.translation], axis=-1)
 
 
@@ -56,11 +66,13 @@ def angles_of(rotation: Rotation) -> np.ndarray:
     return rotation.as_euler("ZYX", degrees=True, suppress_warnings=True)
 
 
-def from_angles(angles: Any) -> Rotation:
+def from_angles(angles: ArrayLike) -> Rotation:
+    """The inverse of `angles_of`."""
     return Rotation.from_euler("ZYX", np.array(angles, dtype=float), degrees=True)
 
 
 def degrees_between(first: Rotation, second: Rotation) -> Any:
+    """The angle of the turn from one to the other: a float for single rotations, else an array."""
     return np.degrees((first * second.inv()).magnitude())
 
 
@@ -79,29 +91,43 @@ def unit_vectors(angles: np.ndarray) -> np.ndarray:
 
 
 def slerp(first: Rotation, second: Rotation, share: np.ndarray) -> Rotation:
+    """For each of n pairs, the rotation that lies `share` of the way along the shortest turn from first to second."""
     return first * Rotation.from_rotvec((first.inv() * second).as_rotvec() * share[:, None])
 
 
 def kabsch(target: np.ndarray, source: np.ndarray, weights: np.ndarray | None = None) -> Pose:
     """The least-squares `target_from_source` of paired (n, 3) points."""
-    return Pose.from_matrix(kabsch_matrices(target, source, np.ones(len(target)) if weights is None else weights))
+    if weights is None:
+        weights = np.ones(len(target))
+    return Pose.from_matrix(kabsch_matrices(target, source, weights))
 
 
 def kabsch_matrices(target: np.ndarray, source: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """`kabsch` as (..., 4, 4) matrices, for any number of (..., n) weightings at once."""
-    share = (weights / weights.sum(-1, keepdims=True))[..., None]
-    target_mean, source_mean = (share * target).sum(-2, keepdims=True), (share * source).sum(-2, keepdims=True)
-    left, _, right = np.linalg.svd((share * (target - target_mean)).mT @ (source - source_mean))
-    left[..., 2] *= np.linalg.det(left @ right)[..., None]
+    """`kabsch` as (..., 4, 4) matrices, for any number of (..., n) weightings at once.
+
+    The Kabsch algorithm: if `U S Vᵀ` is the singular value decomposition of the points' weighted cross-covariance,
+    the rotation is `U diag(1, 1, det(U Vᵀ)) Vᵀ`. The determinant rules out a reflection.
+    """
+    shares = (weights / weights.sum(-1, keepdims=True))[..., None]
+    target_mean = (shares * target).sum(-2, keepdims=True)
+    source_mean = (shares * source).sum(-2, keepdims=True)
+    cross_covariance = (shares * (target - target_mean)).mT @ (source - source_mean)
+    u, _, vt = np.linalg.svd(cross_covariance)
+    u[..., 2] *= np.linalg.det(u @ vt)[..., None]
+    rotations = u @ vt
     matrices = np.tile(np.eye(4), (*weights.shape[:-1], 1, 1))
-    matrices[..., :3, :3] = left @ right
-    matrices[..., :3, 3] = (target_mean - source_mean @ matrices[..., :3, :3].mT)[..., 0, :]
+    matrices[..., :3, :3] = rotations
+    matrices[..., :3, 3] = (target_mean - source_mean @ rotations.mT)[..., 0, :]
     return matrices
 
 
 def usual_rotation(rotations: Rotation, width_degrees: float = 4) -> Rotation:
-    """The rotation around which most of them gather. Glances pull a mean aside, but not this mode."""
+    """The rotation around which most of them gather. Glances pull a mean aside, but not this mode.
+
+    It is found by mean shift: each step takes the mean with weights that fall off around the last one.
+    """
     mode = rotations.mean()
-    for width in np.geomspace(30, width_degrees, 12):
-        mode = rotations.mean(weights=1 / (1 + (degrees_between(rotations, mode) / width) ** 2) ** 3)
+    for width in np.geomspace(WIDEST_KERNEL, width_degrees, KERNEL_STEPS):
+        distances = degrees_between(rotations, mode) / width
+        mode = rotations.mean(weights=1 / (1 + distances**2) ** 3)
     return mode
