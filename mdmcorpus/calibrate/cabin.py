@@ -96,7 +96,7 @@ def _agreed(errors: pd.DataFrame, view: View) -> int:
 def _gaps(folder: RigFolder, tags: TagMap, stills: dict[str, Pose]) -> Iterator[str]:
     """What is cut off from the map, and the photo that would join it."""
     settings, views, bundle = folder.settings, tags.views, tags.bundle
-    groups = bundle.sightings.groups(len(views), len(tags.tags))
+    groups = np.concatenate(bundle.groups())
     placed = np.isfinite(bundle.world_from_tag[:, 0, 0])
     named = {*settings.anchors.tags, *settings.markers.tags.values(), *settings.cabin.tags}
     in_map = np.isfinite(bundle.view_from_world[:, 0, 0])

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mdmcorpus.geometry.bundle import Bundle, Sightings
+from mdmcorpus.geometry.bundle import Bundle, Sightings, sighting_errors, solve_bundle, tag_position_sd
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, columns_of
 from mdmcorpus.settings.rig import RigSettings
@@ -56,20 +56,20 @@ class TagMap:
             np.array([view.time for view in views]),
             lenses.index(unknown_lens) if unknown_lens else None,
         )
-        bundle.solve()
+        solve_bundle(bundle)
         return cls(views, tags, bundle)
 
     def tag_rows(self, frame_from_world: Pose) -> pd.DataFrame:
         """The tags that most of their sightings agree on."""
-        bundle, inliers = self.bundle, self.bundle.errors()[1]
+        bundle, inliers = self.bundle, sighting_errors(self.bundle).inliers
         placed = 2 * np.bincount(bundle.sightings.tag, inliers) > np.bincount(bundle.sightings.tag)
         poses = frame_from_world * Pose.from_matrix(bundle.world_from_tag[placed])
-        sd = np.hypot(bundle.position_sd(), PRINT_ERROR * bundle.sizes)
+        sd = np.hypot(tag_position_sd(bundle), PRINT_ERROR * bundle.sizes)
         rows = {"tag": self.tags[placed], "size": bundle.sizes[placed], "position_sd": sd[placed]}
         return pd.DataFrame(rows | columns_of(poses))
 
     def error_rows(self, part: str) -> pd.DataFrame:
-        pixels, inliers = self.bundle.errors()
+        pixels, inliers = sighting_errors(self.bundle)
         views = [self.views[index] for index in self.bundle.sightings.view]
         rows = pd.DataFrame(
             {"square": np.where(inliers, pixels**2, np.nan), "rejected": np.isfinite(pixels) & ~inliers}
