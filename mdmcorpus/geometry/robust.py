@@ -10,11 +10,13 @@ from typing import TypeVar
 import numpy as np
 from numba.extending import register_jitable
 
+from mdmcorpus.geometry.jit import ARITHMETIC
+
 DEGREES_OF_FREEDOM = 4  # the customary choice: heavy tails, yet a finite variance
 Residuals = TypeVar("Residuals", float, np.ndarray)
 
 
-@register_jitable
+@register_jitable(**ARITHMETIC)
 def student_weight(residual: Residuals, variance: float | Residuals) -> Residuals:
     """The least-squares weight of residuals whose scale is `sqrt(variance)`. Compiled code may call it too."""
     return (1 + 1 / DEGREES_OF_FREEDOM) / (variance + residual * residual / DEGREES_OF_FREEDOM)

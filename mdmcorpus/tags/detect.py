@@ -83,7 +83,7 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
         edges = np.zeros((len(model), e.FIELDS))
         edges[:, e.U : e.V + 1] = pixels
         e.find_edges(image, edges, np.ascontiguousarray((by_point @ axes).mT).reshape(-1, 4), fine)
-        found, normals = edges[:, e.FOUND] > 0, edges[:, e.NU : e.NV + 1]
+        found, normals = edges[:, e.FOUND] > 0, edges[:, e.NORMAL_U : e.NORMAL_V + 1]
         if found.mean() < 0.6 or (edges[:, e.FOUND] < 0).mean() > 0.05:
             return None
         terms = np.hstack([(normals[:, None] @ by_homography)[:, 0], biases])[found]
@@ -95,7 +95,7 @@ def _fit_corners(image: np.ndarray, lens: Lens, family: str, tag: int, corners: 
             step = covariance @ weighted @ offsets
             left = offsets - terms @ step
         homography = homography + np.append(step[:8], 0).reshape(3, 3)
-    if noise > 0.3 * np.median(edges[:, e.HALF]):
+    if noise > 0.3 * np.median(edges[:, e.HALF_CELL]):
         return None
     corners, _, by_homography = _through(homography, lens, CORNERS[:, :2])
     spread = by_homography.reshape(8, 8) @ covariance[:8, :8] @ by_homography.reshape(8, 8).T

@@ -11,7 +11,7 @@ from mdmcorpus.geometry.projection import project_point
 # A measured edge: its tag; its point on the body; where it was seen; the direction from black to white; the size
 # of half a cell in pixels; its delay by the rolling shutter; the last three columns of `tag_edges`; and whether
 # the picture has that edge (1), has the opposite edge (-1) or has neither (0).
-TAG, X, Y, Z, U, V, NU, NV, HALF, DELAY, UPRIGHT, THIN, CODED, FOUND, FIELDS = range(15)
+TAG, X, Y, Z, U, V, NORMAL_U, NORMAL_V, HALF_CELL, DELAY, UPRIGHT, THIN, CODED, FOUND, FIELDS = range(15)
 
 LIGHT = (np.arange(256) / 255) ** 2.2  # undoes the usual tone curve: optics blur light, not grey levels
 STEEPEST = 0.2  # cosine of the largest angle at which a tag is still measured
@@ -38,7 +38,12 @@ def find_edges(image: np.ndarray, edges: np.ndarray, halves: np.ndarray, fine: b
         su, sv, au, av = halves[row, 0], halves[row, 1], halves[row, 2], halves[row, 3]
         side = math.copysign(1 / math.sqrt(au * au + av * av), av * su - au * sv)
         half = (su * av - sv * au) * side
-        edges[row, NU], edges[row, NV], edges[row, HALF], edges[row, FOUND] = av * side, -au * side, half, 0
+        edges[row, NORMAL_U], edges[row, NORMAL_V], edges[row, HALF_CELL], edges[row, FOUND] = (
+            av * side,
+            -au * side,
+            half,
+            0,
+        )
         reach = min(1.0, 7 / half) if fine else 1.0
         su, sv, au, av = su * reach, sv * reach, au * 0.45 * fine, av * 0.45 * fine
         wide, tall = abs(su) + abs(au), abs(sv) + abs(av)

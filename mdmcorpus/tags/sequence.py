@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
+from mdmcorpus.geometry.vectors import advance
 from mdmcorpus.tags.detect import prepared, usual_decimation
-from mdmcorpus.tags.solver import advance
 from mdmcorpus.tags.tracker import STILL, Fit, Tracker
 
 LONGEST_WAIT = 16  # frames between two runs of the detector while the body is lost

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ from mdmcorpus.tags import edges as e
 from mdmcorpus.tags import solver
 from mdmcorpus.tags.detect import detect
 from mdmcorpus.tags.family import tag_edges
+from mdmcorpus.tags.solver import Verdict
 
 STILL = np.zeros(6)
 CARRIED = np.array(
@@ -69,18 +70,6 @@ class TagSet:
     def proof(self) -> float:
         """A family with short codes has fewer edges than `PROOF` to offer: then nearly all of one tag's must agree."""
         return min(PROOF, 0.9 * np.median(np.bincount(self.edges[:, 0].astype(int), self.edges[:, 15])))
-
-
-class Verdict(NamedTuple):
-    """How well a pose fits its edges."""
-
-    n_tags: float
-    agreeing: float  # share of the edges
-    proof: float  # agreeing edges inside the codes
-    travel: float  # how far the fit moved the edges, in half cells
-    error: float  # RMS pixels from the rigid model, over the edges that agree
-    rotation_sd: float
-    position_sd: float
 
 
 @dataclass
@@ -162,18 +151,17 @@ class Tracker:
             if not len(fit.edges):
                 return None
             if attempt < 2:
-                state[:, solver.NOISE] = fit.edges[:, e.HALF].mean() * (0.08 if fine else 0.3)
+                state[:, solver.NOISE] = fit.edges[:, e.HALF_CELL].mean() * (0.08 if fine else 0.3)
             verdict = self.solve(fit, rounds=2 if like else 3).verdict
             if attempt > 1 and verdict.travel < SETTLED:
-                proven = verdict.proof - 3 * against >= self.body.proof and verdict.agreeing > 0.7
+                proven = verdict.agreeing_in_codes - 3 * against >= self.body.proof and verdict.agreeing_share > 0.7
                 return self.unflipped(fit) if proven else None
         return None
 
     def solve(self, fit: Fit, rounds: int) -> Fit:
-        fit.covariance, fit.misses, verdict = solver.solve(
+        fit.covariance, fit.misses, fit.verdict = solver.solve(
             fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state
         )
-        fit.verdict = Verdict(*verdict)
         return fit
 
     def with_velocity(self, fit: Fit, velocity: np.ndarray) -> Fit:
