@@ -118,10 +118,10 @@ class Tracker:
         return self.refine(image, body_pose(rays, singles, self.body.body_from_tag[seen], sizes))
 
     def follow(
-        self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, like: Fit | None = None
+        self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, previous: Fit | None = None
     ) -> Fit | None:
         """`refine`; and if the body is further than half a cell from where it was expected, a search around there."""
-        if fit := (like and self.refine(image, pose, velocity, like)) or self.refine(image, pose, velocity):
+        if fit := (previous and self.refine(image, pose, velocity, previous)) or self.refine(image, pose, velocity):
             return fit
         edges, halves = e.expect(self.body.edges, self.lens.packed, pose, velocity, 5)
         if not len(edges):
@@ -133,15 +133,19 @@ class Tracker:
         return self.refine(image, shifted, velocity) if any(shift) else None
 
     def refine(
-        self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, like: Fit | None = None
+        self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, previous: Fit | None = None
     ) -> Fit | None:
         """The pose near this one that fits the picture. None unless it settles, and the tags' codes bear it out.
 
-        Given a fit `like` it, such as the last frame's, the rough passes are skipped.
+        Given a fit `previous` it, such as the last frame's, the rough passes are skipped.
         """
-        state = np.zeros((len(self.body.tags), solver.STATE)) if like is None else np.minimum(like.state * CARRIED, 1)
+        state = (
+            np.zeros((len(self.body.tags), solver.STATE))
+            if previous is None
+            else np.minimum(previous.state * CARRIED, 1)
+        )
         fit = Fit(pose.copy(), np.empty(0), state, velocity)
-        for attempt in range(2 if like else 0, 6):
+        for attempt in range(2 if previous else 0, 6):
             fine = attempt > 0
             edges, halves = e.expect(self.body.edges, self.lens.packed, fit.pose, velocity, 1 if fine else 3)
             e.find_edges(image, edges, halves, fine)
@@ -152,7 +156,7 @@ class Tracker:
                 return None
             if attempt < 2:
                 state[:, solver.NOISE] = fit.edges[:, e.HALF_CELL].mean() * (0.08 if fine else 0.3)
-            verdict = self.solve(fit, rounds=2 if like else 3).verdict
+            verdict = self.solve(fit, rounds=2 if previous else 3).verdict
             if attempt > 1 and verdict.travel < SETTLED:
                 proven = verdict.agreeing_in_codes - 3 * against >= self.body.proof and verdict.agreeing_share > 0.7
                 return self.unflipped(fit) if proven else None
