@@ -10,7 +10,8 @@ import numpy as np
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.squares import CORNERS
 from mdmcorpus.tags import edges as e
-from mdmcorpus.tags.family import detector, tag_edges
+from mdmcorpus.tags.apriltag import borrowed_detector
+from mdmcorpus.tags.family import tag_edges
 from mdmcorpus.tags.solver import BIAS_SD, LEAST_NOISE, SHARED_ERROR
 
 SMALLEST_PICTURE = 16  # pixels; the detector crashes on much less
@@ -37,7 +38,7 @@ def detect(image: np.ndarray, family: str, decimation: int = 1) -> dict[int, np.
     """The detector's corners by tag, in OpenCV's pixel convention. A tag that occurs twice is left out."""
     if min(image.shape) < SMALLEST_PICTURE * decimation:
         return {}
-    with detector(family) as own:
+    with borrowed_detector(family) as own:
         own.tag_detector_ptr.contents.quad_decimate = decimation
         found = own.detect(image)
     counts = Counter(tag.tag_id for tag in found)

@@ -1,66 +1,24 @@
 """What a tag looks like, read from the detector library's own tables."""
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from queue import Empty, SimpleQueue
-from threading import Lock
-from typing import Any
 
 import numpy as np
-import pupil_apriltags
+
+from mdmcorpus.tags.apriltag import borrowed_detector
 
 BLACK, WHITE, NO_CELL = 0, 1, -1
-TABLE_ENTRIES = 10**6  # of the look-up table that corrects bit errors; 48 bytes each
-_creating = Lock()
-
-
-class _Detector(pupil_apriltags.Detector):
-    """pupil-apriltags corrects two bits in every family, which takes gigabytes for the large ones."""
-
-    def __init__(self, family: str) -> None:
-        super().__init__("tag16h5")
-        self.libc.apriltag_detector_clear_families(self.tag_detector_ptr)
-        create = getattr(self.libc, f"{family}_create")
-        create.restype = type(self.tag_families["tag16h5"])
-        self.family = create()
-        codes, bits, distance = self.family.contents.ncodes, self.family.contents.nbits, self.family.contents.h
-        corrected = max(n for n in (0, 1, 2) if n == 0 or (codes * bits**n <= TABLE_ENTRIES and distance >= 4 * n + 2))
-        self.libc.apriltag_detector_add_family_bits(self.tag_detector_ptr, self.family, corrected)
-
-    def __del__(self) -> None:
-        """The library's destructor uses freed memory, so detectors are kept for reuse instead."""
-
-
-@cache
-def _idle(family: str) -> SimpleQueue[_Detector]:
-    return SimpleQueue()
-
-
-@contextmanager
-def detector(family: str) -> Iterator[Any]:
-    """A detector for this thread alone: one that two threads share crashes the process."""
-    try:
-        own = _idle(family).get_nowait()
-    except Empty:
-        with _creating:
-            own = _Detector(family)
-    try:
-        yield own
-    finally:
-        _idle(family).put(own)
 
 
 def tag_count(family: str) -> int:
-    with detector(family) as own:
+    with borrowed_detector(family) as own:
         return own.family.contents.ncodes
 
 
 @cache
 def tag_cells(family: str, tag: int) -> tuple[np.ndarray, np.ndarray, int]:
     """A tag's cells from the top left, which of them carry its code, and how many make up its `size`."""
-    with detector(family) as own:
+    with borrowed_detector(family) as own:
         layout = own.family.contents
     width, margin = layout.width_at_border, (layout.total_width - layout.width_at_border) // 2
     cells, code = np.full((layout.total_width,) * 2, NO_CELL), np.zeros((layout.total_width,) * 2, bool)
