@@ -11,7 +11,7 @@ from mdmcorpus.geometry.bundle import Bundle, Sightings, sighting_errors, solve_
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import Pose, columns_of
 from mdmcorpus.settings.rig import RigSettings
-from mdmcorpus.tags.detect import Sighting
+from mdmcorpus.tags.corners import Sighting
 
 PRINT_ERROR = 0.0003  # of a tag's size: what more views do not average away
 

@@ -1,94 +1,85 @@
-"""Finding a rigid set of tags in one picture: with the detector, or from a pose that is nearly right."""
+"""Finding a rigid set of tags in one picture: with the detector, or from a pose that is nearly right.
+
+Poses are (4, 4) `camera_from_body`, and velocities are as in `geometry.vectors`. Pictures should be `prepared`.
+"""
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from mdmcorpus.geometry.lens import Lens
-from mdmcorpus.geometry.pose import pose_of
-from mdmcorpus.geometry.squares import body_pose, corners_of, moved, square_poses
-from mdmcorpus.tags import edges as e
+from mdmcorpus.geometry.matrices import moved, turn_between
+from mdmcorpus.geometry.robust import student_loss
+from mdmcorpus.geometry.squares import all_square_poses, body_pose
 from mdmcorpus.tags import solver
 from mdmcorpus.tags.detect import detect
-from mdmcorpus.tags.family import tag_edges
-from mdmcorpus.tags.solver import Verdict
+from mdmcorpus.tags.edges import FIELDS, HALF_CELL, TAG, TO_WHITE_U, TO_WHITE_V, X, Z
+from mdmcorpus.tags.measure import best_shift, find_edges, usable_edges
+from mdmcorpus.tags.predict import add_shutter_drift, predict_edges
+from mdmcorpus.tags.solver import LEAST_NOISE, NOISE, SHIFT_U, SHIFT_V, STATE, Verdict
+from mdmcorpus.tags.tagset import TagSet
 
-STILL = np.zeros(6)
-CARRIED = np.array(
-    [1, 1, 1, 0, 0, 1.3]
-)  # what of a tag's state holds in the next frame: its biases and, roughly, its noise
+
+class Pass(NamedTuple):
+    """One turn of predicting the edges, finding them, and fitting the pose to them."""
+
+    stride: int  # every so many edges are used
+    fine: bool  # see `find_edges`
+    most_reversed: float  # see `usable_edges`
+    starting_noise: float | None  # of half a cell; None keeps the noise that was fitted before
+    may_finish: bool
+
+
+STILL = np.zeros(6)  # a velocity
+WORST_ROTATION_SD = 1.0  # degrees, of a label
+
+# The rest are rules of thumb. For `refine`:
+ROUGH_PASSES = [
+    Pass(stride=3, fine=False, most_reversed=0.3, starting_noise=0.3, may_finish=False),
+    Pass(stride=1, fine=True, most_reversed=0.3, starting_noise=0.08, may_finish=False),
+]
+FINAL_PASSES = [Pass(stride=1, fine=True, most_reversed=0.1, starting_noise=None, may_finish=True)] * 4
+FRESH_ROUNDS, CARRIED_ROUNDS = 3, 2  # of the solver in each pass, without and with a previous fit
+CARRIED_NOISE = 1.3  # times the previous fit's
+MOST_CARRIED = 1  # pixels of bias or noise
 FEWEST_EDGES = 16  # that a tag must show to be used
-PROOF = 18  # edges of the codes that must agree; on a wrong tag, as many are reversed as agree
-SETTLED = 0.08  # of half a cell: if a fit moves the edges less, they were looked for in the right places
+SETTLED_TRAVEL = 0.08  # of half a cell: if a fit moves the edges less, they were looked for in the right places
+LEAST_AGREEING = 0.7  # of the edges
+REVERSED_PENALTY = 3  # a reversed edge in a code cancels this many that agree
+
+# For the search of `follow`:
+SEARCH_STRIDE = 5  # every so many edges are used
+SEARCH_REACH = 7  # half cells to each side
+
+# For `unflipped`:
+FLAT = 0.97  # the squared length of the tags' mean normal, from which on they lie nearly in one plane
+UNMIRRORED_ROUNDS, MIRRORED_ROUNDS = 3, 8  # of the solver
+MIRRORED_NOISE = 2  # times the fit's, to start with
+DISTINCT_SDS = 2  # poses that lie closer than this many `rotation_sd` are the same
+LOSS_SCALE = 1.5  # times the median absolute residual, which is about the standard deviation of normal noise
 CLEARLY_BETTER = 25  # in log likelihood
-WORST_ROTATION_SD = 1.0  # degrees
-
-
-@dataclass(frozen=True)
-class TagSet:
-    """Tags that move as one body."""
-
-    family: str
-    tags: np.ndarray
-    sizes: np.ndarray
-    body_from_tag: np.ndarray  # (n, 4, 4)
-    position_sd: np.ndarray
-
-    @classmethod
-    def from_rows(cls, family: str, rows: Any) -> "TagSet":
-        sizes, sd = (np.array(rows[name], dtype=float) for name in ("size", "position_sd"))
-        return cls(family, rows["tag"].to_numpy(), sizes, pose_of(rows).as_matrix(), np.nan_to_num(sd))
-
-    @cached_property
-    def corners(self) -> np.ndarray:
-        return corners_of(self.body_from_tag, self.sizes)
-
-    @cached_property
-    def edges(self) -> np.ndarray:
-        """Rows of: the tag's position here; the point; half a cell to white; half a cell along; the tag's normal;
-        and the last three columns of `tag_edges`."""
-        parts = []
-        for index, (tag, size, pose) in enumerate(zip(self.tags, self.sizes, self.body_from_tag)):
-            own, axes = tag_edges(self.family, int(tag)), size * pose[:3, :2].T
-            vectors = own[:, :2] @ axes + pose[:3, 3], own[:, 2:4] @ axes, own[:, [3, 2]] @ axes
-            parts.append(
-                np.column_stack([np.full(len(own), index), *vectors, np.tile(pose[:3, 2], (len(own), 1)), own[:, 4:]])
-            )
-        return np.concatenate(parts)
-
-    @cached_property
-    def most_in_a_plane(self) -> int:
-        """No more tags than this face nearly one way."""
-        normals = self.body_from_tag[:, :3, 2]
-        return max(2, int((normals @ normals.T > 0.93).sum(1).max()))
-
-    @cached_property
-    def proof(self) -> float:
-        """A family with short codes has fewer edges than `PROOF` to offer: then nearly all of one tag's must agree."""
-        return min(PROOF, 0.9 * np.median(np.bincount(self.edges[:, 0].astype(int), self.edges[:, 15])))
 
 
 @dataclass
 class Fit:
-    """`camera_from_body`, and the measurements that it rests on."""
+    """`camera_from_body`, and the measurements that it rests on. `solver.solve` has the shapes."""
 
     pose: np.ndarray
     edges: np.ndarray
     state: np.ndarray
     velocity: np.ndarray  # that the edges were corrected for
     covariance: np.ndarray = field(init=False)
-    misses: np.ndarray = field(init=False)
+    residuals: np.ndarray = field(init=False)
     verdict: Verdict = field(init=False)
     ambiguous: bool = False  # whether the mirrored pose fits about as well
 
     @property
     def tags(self) -> np.ndarray:
         """Positions in the tag set."""
-        return np.flatnonzero(np.bincount(self.edges[:, e.TAG].astype(int)))
+        return np.flatnonzero(np.bincount(self.edges[:, TAG].astype(int)))
 
     @property
     def rotation_sd(self) -> float:
@@ -110,67 +101,68 @@ class Tracker:
         return self.from_detections(image, detect(image, self.body.family, decimation))
 
     def from_detections(self, image: np.ndarray, found: dict[int, np.ndarray]) -> Fit | None:
+        """Start from the (4, 2) corners that the detector `found`, by tag number."""
         seen = [index for index, tag in enumerate(self.body.tags) if tag in found]
         if not seen:
             return None
-        rays, sizes = self.lens.rays(np.array([found[self.body.tags[index]] for index in seen])), self.body.sizes[seen]
-        singles = np.array([square_poses(own, size) for own, size in zip(rays, sizes)])
-        return self.refine(image, body_pose(rays, singles, self.body.body_from_tag[seen], sizes))
+        rays = self.lens.rays(np.array([found[tag] for tag in self.body.tags[seen]]))
+        sizes = self.body.sizes[seen]
+        return self.refine(image, body_pose(rays, all_square_poses(rays, sizes), self.body.body_from_tag[seen], sizes))
 
     def follow(
         self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, previous: Fit | None = None
     ) -> Fit | None:
         """`refine`; and if the body is further than half a cell from where it was expected, a search around there."""
-        if fit := (previous and self.refine(image, pose, velocity, previous)) or self.refine(image, pose, velocity):
-            return fit
-        edges, halves = e.expect(self.body.edges, self.lens.packed, pose, velocity, 5)
-        if not len(edges):
-            return None
-        shift = e.best_shift(image, edges, halves, np.median(np.hypot(halves[:, 0], halves[:, 1])), 7)
-        centre = moved(pose, edges[:, e.X : e.Z + 1]).mean(0)
-        shifted = pose.copy()
-        shifted[:3, 3] += self.lens.rays(self.lens.project(centre) + shift) * centre[2] - centre
-        return self.refine(image, shifted, velocity) if any(shift) else None
+        fit = None
+        if previous is not None:
+            fit = self.refine(image, pose, velocity, previous)
+        if fit is None:
+            fit = self.refine(image, pose, velocity)
+        if fit is None and (shifted := self._shifted_onto_picture(image, pose, velocity)) is not None:
+            fit = self.refine(image, shifted, velocity)
+        return fit
 
     def refine(
         self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray = STILL, previous: Fit | None = None
     ) -> Fit | None:
         """The pose near this one that fits the picture. None unless it settles, and the tags' codes bear it out.
 
-        Given a fit `previous` it, such as the last frame's, the rough passes are skipped.
+        Given the `previous` fit of a neighbouring frame, the rough passes are skipped.
         """
-        state = (
-            np.zeros((len(self.body.tags), solver.STATE))
-            if previous is None
-            else np.minimum(previous.state * CARRIED, 1)
-        )
-        fit = Fit(pose.copy(), np.empty(0), state, velocity)
-        for attempt in range(2 if previous else 0, 6):
-            fine = attempt > 0
-            edges, halves = e.expect(self.body.edges, self.lens.packed, fit.pose, velocity, 1 if fine else 3)
-            e.find_edges(image, edges, halves, fine)
-            fit.edges, against = e.usable(
-                edges, len(state), FEWEST_EDGES / (1 if fine else 3), 0.1 if attempt > 1 else 0.3
-            )
+        tag_count = len(self.body.tags)
+        if previous is None:
+            state = np.zeros((tag_count, STATE))
+            passes = ROUGH_PASSES + FINAL_PASSES
+            rounds = FRESH_ROUNDS
+        else:
+            state = _carried_state(previous)
+            passes = FINAL_PASSES
+            rounds = CARRIED_ROUNDS
+        fit = Fit(pose.copy(), np.empty((0, FIELDS)), state, velocity)
+        for this_pass in passes:
+            edges, half_cells = predict_edges(self.body.edges, self.lens.packed, fit.pose, velocity, this_pass.stride)
+            find_edges(image, edges, half_cells, this_pass.fine)
+            fewest = FEWEST_EDGES / this_pass.stride
+            fit.edges, reversed_in_codes = usable_edges(edges, tag_count, fewest, this_pass.most_reversed)
             if not len(fit.edges):
                 return None
-            if attempt < 2:
-                state[:, solver.NOISE] = fit.edges[:, e.HALF_CELL].mean() * (0.08 if fine else 0.3)
-            verdict = self.solve(fit, rounds=2 if previous else 3).verdict
-            if attempt > 1 and verdict.travel < SETTLED:
-                proven = verdict.agreeing_in_codes - 3 * against >= self.body.proof and verdict.agreeing_share > 0.7
-                return self.unflipped(fit) if proven else None
+            if this_pass.starting_noise is not None:
+                fit.state[:, NOISE] = fit.edges[:, HALF_CELL].mean() * this_pass.starting_noise
+            self.solve(fit, rounds)
+            if this_pass.may_finish and fit.verdict.travel < SETTLED_TRAVEL:
+                return self.unflipped(fit) if self._is_proven(fit.verdict, reversed_in_codes) else None
         return None
 
     def solve(self, fit: Fit, rounds: int) -> Fit:
-        fit.covariance, fit.misses, fit.verdict = solver.solve(
+        """Improve a fit on the edges that it has, in place."""
+        fit.covariance, fit.residuals, fit.verdict = solver.solve(
             fit.edges, self.lens.packed, self.body.position_sd, rounds, fit.pose, fit.state
         )
         return fit
 
     def with_velocity(self, fit: Fit, velocity: np.ndarray) -> Fit:
-        """The same fit, corrected for the rolling shutter with a better velocity."""
-        e.unroll(fit.edges, fit.pose, velocity - fit.velocity)
+        """The same fit, corrected in place for the rolling shutter with a better velocity."""
+        add_shutter_drift(fit.edges, fit.pose, velocity - fit.velocity)
         fit.velocity = velocity
         return self.solve(fit, rounds=1)
 
@@ -178,24 +170,67 @@ class Tracker:
         """Tags that lie nearly in one plane look much the same tilted either way from the line of sight. Try both."""
         if fit.verdict.n_tags > self.body.most_in_a_plane:
             return fit
-        own = self.body.body_from_tag[fit.tags]
-        normal = own[:, :3, 2].mean(0)
-        if len(own) > 2 and normal @ normal < 0.97:
+        body_from_tags = self.body.body_from_tag[fit.tags]
+        normal = body_from_tags[:, :3, 2].mean(0)
+        if len(body_from_tags) > 2 and normal @ normal < FLAT:
             return fit
-        centre = fit.pose[:3, :3] @ own[:, :3, 3].mean(0) + fit.pose[:3, 3]
-        axis = np.cross(fit.pose[:3, :3] @ normal, -centre) / (np.linalg.norm(centre) * np.linalg.norm(normal))
-        sine = np.linalg.norm(axis) + 1e-12
-        turn = cv2.Rodrigues(axis / sine * 2 * math.asin(min(sine, 1)))[0]
-        pose = fit.pose.copy()
-        pose[:3, :3], pose[:3, 3] = turn @ pose[:3, :3], turn @ (pose[:3, 3] - centre) + centre
-        other = Fit(pose, fit.edges, fit.state.copy(), fit.velocity)
-        other.state[:, solver.NOISE] *= 2
-        self.solve(fit, rounds=3), self.solve(other, rounds=8)
-        apart = math.degrees(np.linalg.norm(cv2.Rodrigues(other.pose[:3, :3] @ fit.pose[:3, :3].T)[0]))
-        if not apart > 2 * fit.rotation_sd:
+
+        centre = body_from_tags[:, :3, 3].mean(0)
+        mirrored = Fit(_mirrored_pose(fit.pose, centre, normal), fit.edges, fit.state.copy(), fit.velocity)
+        mirrored.state[:, NOISE] *= MIRRORED_NOISE
+        self.solve(fit, UNMIRRORED_ROUNDS)
+        self.solve(mirrored, MIRRORED_ROUNDS)
+        degrees_apart = math.degrees(np.linalg.norm(turn_between(fit.pose, mirrored.pose)))
+        if not degrees_apart > DISTINCT_SDS * fit.rotation_sd:
             return fit
-        noise = np.median(np.abs(fit.misses)) + solver.LEAST_NOISE
-        costs = [2.5 * np.log1p((one.misses / (3 * noise)) ** 2).sum() for one in (fit, other)]
-        better = fit if costs[0] <= costs[1] else other
-        better.ambiguous = abs(costs[0] - costs[1]) < CLEARLY_BETTER
+
+        scale = LOSS_SCALE * (np.median(np.abs(fit.residuals)) + LEAST_NOISE)
+        loss = student_loss(fit.residuals, scale).sum()
+        mirrored_loss = student_loss(mirrored.residuals, scale).sum()
+        better = fit if loss <= mirrored_loss else mirrored
+        better.ambiguous = abs(loss - mirrored_loss) < CLEARLY_BETTER
         return better
+
+    def _is_proven(self, verdict: Verdict, reversed_in_codes: float) -> bool:
+        evidence = verdict.agreeing_in_codes - REVERSED_PENALTY * reversed_in_codes
+        return evidence >= self.body.proving_edges and verdict.agreeing_share > LEAST_AGREEING
+
+    def _shifted_onto_picture(self, image: np.ndarray, pose: np.ndarray, velocity: np.ndarray) -> np.ndarray | None:
+        """`pose`, moved sideways to where its edges best match the picture. None if that is where it is."""
+        edges, half_cells = predict_edges(self.body.edges, self.lens.packed, pose, velocity, SEARCH_STRIDE)
+        if not len(edges):
+            return None
+        half_cell = np.median(np.hypot(half_cells[:, TO_WHITE_U], half_cells[:, TO_WHITE_V]))
+        shift = best_shift(image, edges, half_cells, half_cell, SEARCH_REACH)
+        if not any(shift):
+            return None
+        centre = moved(pose, edges[:, X : Z + 1]).mean(0)
+        depth = centre[2]
+        shifted = pose.copy()
+        shifted[:3, 3] += self.lens.rays(self.lens.project(centre) + shift) * depth - centre
+        return shifted
+
+
+def _carried_state(previous: Fit) -> np.ndarray:
+    """What of the tags' state holds in the next frame: their biases and, roughly, their noise."""
+    state = previous.state.copy()
+    state[:, SHIFT_U : SHIFT_V + 1] = 0
+    state[:, NOISE] *= CARRIED_NOISE
+    return np.minimum(state, MOST_CARRIED)
+
+
+def _mirrored_pose(pose: np.ndarray, centre: np.ndarray, normal: np.ndarray) -> np.ndarray:
+    """`pose`, turned about a plane's `centre` until its `normal` lies as far on the other side of the line of sight.
+
+    Both vectors are in the body's frame.
+    """
+    rotation, translation = pose[:3, :3], pose[:3, 3]
+    pivot = rotation @ centre + translation
+    axis = np.cross(rotation @ normal, -pivot) / (np.linalg.norm(pivot) * np.linalg.norm(normal))
+    sine = float(np.linalg.norm(axis)) + 1e-12
+    tilt = math.asin(min(sine, 1))
+    turn = cv2.Rodrigues(axis / sine * 2 * tilt)[0]
+    mirrored = np.eye(4)
+    mirrored[:3, :3] = turn @ rotation
+    mirrored[:3, 3] = turn @ (translation - pivot) + pivot
+    return mirrored
