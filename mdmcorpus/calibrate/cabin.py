@@ -7,17 +7,23 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.calibrate.folder import RigFolder
-from mdmcorpus.calibrate.mapping import TagMap, View, error_summary
+from mdmcorpus.calibrate.mapping import TagMap, View, error_summary, overall_rms
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import FORWARD_FROM_CAMERA, POSITION, Pose, columns_of, from_angles, kabsch
-from mdmcorpus.geometry.squares import corner_errors, corners_of, square_poses
-from mdmcorpus.settings.rig import Cabin
+from mdmcorpus.geometry.squares import all_square_poses, corner_errors, corners_of
+from mdmcorpus.settings.rig import Cabin, RigSettings
 from mdmcorpus.store.records import Output
 
-WORST_FIT = 2.0  # pixels RMS in a picture 2,000 wide
+# All of these are rules of thumb.
+WORST_FIT = 2.0  # pixels RMS, and more in proportion in a picture wider than:
+USUAL_WIDTH = 2000  # pixels
 WORST_TAG = 0.01  # metres of `position_sd`
-WORST_TAPE = 0.03  # metres
+WORST_TAPE = 0.03  # metres between a tag in the map and where it was measured to be
+LEAST_TAPE_SPREAD = 0.05  # metres: the root sum of squares of the measured tags' distances from one line
+FEWEST_STILL_TAGS = 2  # that place a camera
+GUESSED_FOCALS = np.geomspace(0.4, 2, 24)  # in long sides of the picture: fields of view from 103 to 28 degrees
+GUESSING_TAGS = 100  # the largest sightings
 
 
 def stated_camera_pose(cabin: Cabin) -> Pose:
@@ -27,18 +33,19 @@ def stated_camera_pose(cabin: Cabin) -> Pose:
 
 def guess_lens(views: list[View], fisheye: bool) -> Lens:
     """The ideal lens through which the largest tags look most like squares."""
-    corners = sorted(
-        (seen.corners for view in views for seen in view.sightings), key=lambda c: -np.ptp(c, axis=0).prod()
-    )
+    all_corners = [sighting.corners for view in views for sighting in view.sightings]
+    by_area = sorted(all_corners, key=lambda corners: np.ptp(corners, axis=0).prod(), reverse=True)
+    pixels = np.array(by_area[:GUESSING_TAGS])
+    unit_sizes = np.ones(len(pixels))
+
+    def median_pixel_error(lens: Lens) -> float:
+        rays = lens.rays(pixels)
+        camera_from_tags = all_square_poses(rays, unit_sizes)[:, 0]
+        return float(np.median(corner_errors(corners_of(camera_from_tags, unit_sizes), rays) * lens.fx))
+
     size = views[0].lens.size
-
-    def misfit(lens: Lens) -> float:
-        rays = lens.rays(np.array(corners[:100]))
-        poses = np.array([square_poses(own, 1)[0] for own in rays])
-        return float(np.median(corner_errors(corners_of(poses, np.ones(len(rays))), rays) * lens.fx))
-
-    focals = np.geomspace(0.4, 2, 24) * max(size)
-    return min((replace(Lens.pinhole(size, float(focal)), fisheye=fisheye) for focal in focals), key=misfit)
+    lenses = [replace(Lens.pinhole(size, float(focal)), fisheye=fisheye) for focal in GUESSED_FOCALS * max(size)]
+    return min(lenses, key=median_pixel_error)
 
 
 def map_cabin(
@@ -46,111 +53,145 @@ def map_cabin(
 ) -> tuple[TagMap, pd.DataFrame]:
     """Write `markers` and `rig_cameras`. Gives the map, and the rows of its tags."""
     settings = folder.settings
-    tags = TagMap.solved(views, settings, unknown_lens)
-    errors = tags.error_rows("cabin")
-    if not errors["rms"].iloc[0] < WORST_FIT * max(1, views[0].lens.size[0] / 2000):
+    tag_map = TagMap.solved(views, settings, unknown_lens)
+    errors = tag_map.error_rows("cabin")
+    width, _ = views[0].lens.size
+    if not overall_rms(errors) < WORST_FIT * max(1, width / USUAL_WIDTH):
         raise MdmError(
-            f"{folder.path}: the survey does not fit one cabin: {error_summary(errors)}. "
-            "Check the lenses and tag sizes "
-            "in rig.toml, that the survey's camera did not zoom, and that no tag moved."
+            f"{folder.path}: the survey does not fit one cabin: {error_summary(errors)}. Check the lenses and "
+            "tag sizes in rig.toml, that the survey's camera did not zoom, and that no tag moved."
         )
-    stills = {
-        view.camera: Pose.from_matrix(pose).inv()
-        for view, pose in zip(views, tags.bundle.view_from_world)
-        if view.name.startswith("reference/") and np.isfinite(pose[0, 0]) and _agreed(errors, view) >= 2
-    }
-    gaps = list(_gaps(folder, tags, stills))
-    cabin_from_world = _cabin_frame(folder, tags, stills, gaps, out)
-    rows = tags.tag_rows(cabin_from_world)
-    named = [*settings.anchors.tags, *settings.markers.tags.values()]
-    if doubted := sorted(
-        set(named) & set(tags.tags[np.isfinite(tags.bundle.world_from_tag[:, 0, 0])]) - set(rows["tag"])
-    ):
-        gaps.append(f"the photos disagree about tags {listed(doubted)}. Check their size, and that they did not move")
-    if vague := sorted(set(named) & set(rows["tag"][rows["position_sd"] > WORST_TAG])):
-        gaps.append(
-            f"tags {listed(vague)} are known to no better than 1 cm. Photograph them closer, from two more sides"
-        )
+
+    world_from_cameras = _placed_cameras(tag_map, errors)
+    problems = [*_unreached_tags(settings, tag_map), *_unplaced_stills(tag_map, world_from_cameras)]
+    likely_causes = "".join(f"\n  {problem}." for problem in problems)
+    if settings.cabin.tags:
+        cabin_from_world = _frame_from_measured_tags(folder, tag_map, likely_causes, out)
+    else:
+        cabin_from_world = _frame_from_camera(folder, world_from_cameras, likely_causes)
+    rows = tag_map.tag_rows(cabin_from_world)
+    problems += _uncertain_tags(settings, tag_map, rows)
     rows = rows[rows["position_sd"] <= WORST_TAG]
 
     markers = pd.DataFrame(list(settings.markers.tags.items()), columns=["marker", "tag"])
     markers = markers.merge(rows, on="tag", how="left")[["marker", *POSITION, "position_sd"]]
     out.write("markers", markers)
     out.write_parts(
-        "rig_cameras", ({"stream": name} | columns_of(cabin_from_world * pose) for name, pose in stills.items())
+        "rig_cameras",
+        ({"stream": camera} | columns_of(cabin_from_world * pose) for camera, pose in world_from_cameras.items()),
     )
     out.note(f"cabin: {len(rows)} tags from {len(views)} pictures, {error_summary(errors)}")
     out.note(
         f"cabin: {rows['tag'].isin(settings.anchors.tags).sum()} of {len(settings.anchors.tags)} anchors, "
-        f"{markers['x'].count()} of {len(markers)} markers, cameras: {listed(stills) or 'none'}"
+        f"{markers['x'].count()} of {len(markers)} markers, cameras: {listed(world_from_cameras) or 'none'}"
     )
-    for gap in gaps:
-        out.problem(f"{folder.path}: {gap}.")
-    return tags, rows
+    for problem in problems:
+        out.problem(f"{folder.path}: {problem}.")
+    return tag_map, rows
 
 
-def _agreed(errors: pd.DataFrame, view: View) -> int:
-    return errors["sightings"][(errors["by"] == "photo") & (errors["name"] == view.name)].sum()
+def _is_still(view: View) -> bool:
+    """Whether it is a rig camera's reference still, and not a survey photo."""
+    return view.name.startswith("reference/")
 
 
-def _gaps(folder: RigFolder, tags: TagMap, stills: dict[str, Pose]) -> Iterator[str]:
-    """What is cut off from the map, and the photo that would join it."""
-    settings, views, bundle = folder.settings, tags.views, tags.bundle
-    groups = np.concatenate(bundle.groups())
-    placed = np.isfinite(bundle.world_from_tag[:, 0, 0])
-    named = {*settings.anchors.tags, *settings.markers.tags.values(), *settings.cabin.tags}
-    in_map = np.isfinite(bundle.view_from_world[:, 0, 0])
-    for group in np.unique(groups[len(views) :][~placed]):
-        own, members = tags.tags[groups[len(views) :] == group], np.flatnonzero(groups[: len(views)] == group)
-        cameras = [views[index].camera for index in members.tolist() if views[index].name.startswith("reference/")]
-        if cameras or named & set(own):
-            # Photos are mostly taken in order, so the map's photo that is next in line shows what is near.
-            near = min(np.flatnonzero(in_map).tolist(), key=lambda index: np.abs(members - index).min())
-            yield (
-                f"tags {listed(own)}{' and the camera ' + listed(cameras) if cameras else ''} are cut off "
-                "from the map. "
-                f"Take a survey photo that shows two of them with two mapped tags, such as "
-                f"{listed((seen.tag for seen in views[near].sightings), 4)} of {views[near].name}"
-            )
-    if unseen := sorted(named - set(tags.tags)):
+def _placed_cameras(tag_map: TagMap, errors: pd.DataFrame) -> dict[str, Pose]:
+    """`world_from_camera` of each camera whose still shows enough tags that agree with the map."""
+    bundle = tag_map.bundle
+    photos = errors[errors["by"] == "photo"]
+    cameras = {}
+    for view, placed, view_from_world in zip(tag_map.views, bundle.placed_views, bundle.view_from_world):
+        if _is_still(view) and placed and photos["sightings"][photos["name"] == view.name].sum() >= FEWEST_STILL_TAGS:
+            cameras[view.camera] = Pose.from_matrix(view_from_world).inv()
+    return cameras
+
+
+def _unreached_tags(settings: RigSettings, tag_map: TagMap) -> Iterator[str]:
+    """What is cut off from the map or in no picture, and the photo that would join it."""
+    views, bundle = tag_map.views, tag_map.bundle
+    needed = {*settings.anchors.tags, *settings.markers.tags.values(), *settings.cabin.tags}
+    view_groups, tag_groups = bundle.groups()
+    mapped_views = np.flatnonzero(bundle.placed_views)
+    for group in np.unique(tag_groups[~bundle.placed_tags]):
+        group_tags = tag_map.tags[tag_groups == group]
+        group_views = np.flatnonzero(view_groups == group)
+        cameras = [views[index].camera for index in group_views.tolist() if _is_still(views[index])]
+        if not cameras and needed.isdisjoint(group_tags):
+            continue
+        # Photos are mostly taken in order, so the map's photo that is next in line shows what is near.
+        photos_apart = np.abs(mapped_views[:, None] - group_views).min(axis=1)
+        nearest = views[mapped_views[photos_apart.argmin()]]
+        and_cameras = f" and the camera {listed(cameras)}" if cameras else ""
+        yield (
+            f"tags {listed(group_tags)}{and_cameras} are cut off from the map. "
+            "Take a survey photo that shows two of them with two mapped tags, such as "
+            f"{listed((sighting.tag for sighting in nearest.sightings), 4)} of {nearest.name}"
+        )
+    if unseen := sorted(needed - set(tag_map.tags)):
         yield (
             f"no picture shows tags {listed(unseen, 20)}. Photograph each with two other tags, "
             "or take it out of rig.toml"
         )
-    for view, mapped in zip(views, in_map):
-        if view.name.startswith("reference/") and view.camera not in stills and (mapped or not view.sightings):
+
+
+def _unplaced_stills(tag_map: TagMap, world_from_cameras: dict[str, Pose]) -> Iterator[str]:
+    """The stills that show too few tags. Those that are cut off from the map are left to `_unreached_tags`."""
+    for view, placed in zip(tag_map.views, tag_map.bundle.placed_views):
+        cut_off = bool(view.sightings) and not placed
+        if _is_still(view) and view.camera not in world_from_cameras and not cut_off:
             yield (
                 f"{view.name} shows fewer than two usable tags. Put more in that camera's view, survey them, "
                 "and retake it"
             )
 
 
-def _cabin_frame(folder: RigFolder, tags: TagMap, stills: dict[str, Pose], gaps: list[str], out: Output) -> Pose:
+def _uncertain_tags(settings: RigSettings, tag_map: TagMap, rows: pd.DataFrame) -> Iterator[str]:
+    """The anchors and markers that the map reaches, but that are not known well enough to use."""
+    needed = {*settings.anchors.tags, *settings.markers.tags.values()}
+    reached = needed & set(tag_map.tags[tag_map.bundle.placed_tags])
+    if disputed := sorted(reached - set(rows["tag"])):
+        yield f"the photos disagree about tags {listed(disputed)}. Check their size, and that they did not move"
+    if vague := sorted(needed & set(rows["tag"][rows["position_sd"] > WORST_TAG])):
+        yield (
+            f"tags {listed(vague)} are known to no better than {WORST_TAG * 100:g} cm. "
+            "Photograph them closer, from two more sides"
+        )
+
+
+def _frame_from_camera(folder: RigFolder, world_from_cameras: dict[str, Pose], likely_causes: str) -> Pose:
+    """`cabin_from_world`, from the camera that [cabin] names."""
     cabin = folder.settings.cabin
-    why = "".join(f"\n  {gap}." for gap in gaps)
-    if not cabin.tags:
-        if cabin.camera not in stills:
-            raise MdmError(
-                f"{folder.path}: the cabin frame is on the camera {cabin.camera!r}, which the map does not reach. Add "
-                f"reference/{cabin.camera}.jpg, or choose another camera or measured tags under [cabin] in "
-                f"rig.toml.{why}"
-            )
-        return stated_camera_pose(cabin) * stills[cabin.camera].inv()
-    mapped = tags.tag_rows(Pose.identity()).set_index("tag")[POSITION].reindex(list(cabin.tags)).to_numpy()
-    known = np.isfinite(mapped[:, 0])
-    mapped, taped = mapped[known], np.array(list(cabin.tags.values()))[known]
-    if len(taped) < 3 or np.linalg.svd(taped - taped.mean(0), compute_uv=False)[1] < 0.05:
+    if cabin.camera not in world_from_cameras:
         raise MdmError(
-            f"{folder.toml}: cabin.tags needs three mapped tags that are not in a line. Measure another.{why}"
+            f"{folder.path}: the cabin frame is on the camera {cabin.camera!r}, which the map does not reach. Add "
+            f"reference/{cabin.camera}.jpg, or choose another camera or measured tags under [cabin] in "
+            f"rig.toml.{likely_causes}"
         )
-    cabin_from_world = kabsch(taped, mapped)
-    off = np.linalg.norm(cabin_from_world.apply(mapped) - taped, axis=1)
-    text = (
-        f"tag {np.array(list(cabin.tags))[known][off.argmax()]} is {off.max() * 1e3:.0f} mm from where it was measured"
-    )
-    if off.max() > WORST_TAPE:
+    return stated_camera_pose(cabin) * world_from_cameras[cabin.camera].inv()
+
+
+def _frame_from_measured_tags(folder: RigFolder, tag_map: TagMap, likely_causes: str, out: Output) -> Pose:
+    """`cabin_from_world`, from the tags whose places [cabin] gives."""
+    measured = folder.settings.cabin.tags
+    mapped = tag_map.tag_rows(Pose.identity()).set_index("tag")[POSITION]
+    tags = [tag for tag in measured if tag in mapped.index]
+    in_world = mapped.loc[tags].to_numpy()
+    in_cabin = np.array([measured[tag] for tag in tags])
+    if len(tags) < 3 or _spread_from_line(in_cabin) < LEAST_TAPE_SPREAD:
         raise MdmError(
-            f"{folder.toml}: {text}. Check cabin.tags (metres; x forward, y left, z up) and the tags' sizes."
+            f"{folder.toml}: cabin.tags needs three mapped tags that are not in a line. Measure another.{likely_causes}"
         )
-    out.note(f"cabin frame: at worst, {text}")
+    cabin_from_world = kabsch(in_cabin, in_world)
+    distances = np.linalg.norm(cabin_from_world.apply(in_world) - in_cabin, axis=1)
+    worst = f"tag {tags[distances.argmax()]} is {distances.max() * 1e3:.0f} mm from where it was measured"
+    if distances.max() > WORST_TAPE:
+        raise MdmError(
+            f"{folder.toml}: {worst}. Check cabin.tags (metres; x forward, y left, z up) and the tags' sizes."
+        )
+    out.note(f"cabin frame: at worst, {worst}")
     return cabin_from_world
+
+
+def _spread_from_line(points: np.ndarray) -> float:
+    """The second singular value of (n, 3) points about their mean, which is 0 if they lie in a line."""
+    return np.linalg.svd(points - points.mean(0), compute_uv=False)[1]
