@@ -4,11 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mdmcorpus.geometry.lens import Lens
+from mdmcorpus.geometry.matrices import matrix_of, moved
 from mdmcorpus.geometry.pose import Pose, Rotation, angles_of, degrees_between, from_angles, kabsch, usual_rotation
-from mdmcorpus.geometry.squares import body_pose, corners_of, moved, square_poses
+from mdmcorpus.geometry.squares import all_square_poses, body_pose, corners_of
 from mdmcorpus.geometry.surface import Surface
+from mdmcorpus.geometry.vectors import advance
 from mdmcorpus.store.clocks import Clock, Stretch
 from mdmcorpus.sync.fit import fit_lags
+from mdmcorpus.tags import edges, solver
 
 rngs = st.integers(0, 10**6).map(np.random.default_rng)
 
@@ -16,16 +19,16 @@ rngs = st.integers(0, 10**6).map(np.random.default_rng)
 @given(rng=rngs, fisheye=st.booleans())
 def test_lenses_equal_opencv_s_and_invert(rng, fisheye):
     terms = rng.uniform(-1, 1, 5) * [0.15, 0.02, 0.002, 0.002, 0.002]
-    lens = Lens((1920, 1080), 1000, 1010, 955, 545, tuple(terms[: 5 - fisheye]), fisheye)
+    lens = Lens((1920, 1080), 1000, 1010, 955, 545, tuple(terms[:4] if fisheye else terms), fisheye)
     points = rng.uniform(-0.5, 0.5, (20, 3)) + (0, 0, 1.4)
     matrix = np.array([[1000.0, 0, 955], [0, 1010, 545], [0, 0, 1]])
     project = cv2.fisheye.projectPoints if fisheye else cv2.projectPoints
     wanted = project(points[None], np.zeros(3), np.zeros(3), matrix, np.array(lens.distortion))[0].reshape(-1, 2)
-    pixels, slopes = lens.linearised(points)
+    pixels, jacobians = lens.linearised(points)
     np.testing.assert_allclose(pixels, wanted, atol=1e-3)
     np.testing.assert_allclose(lens.rays(pixels), points / points[:, 2:], atol=1e-6)
     step = rng.normal(0, 1e-6, 3)
-    np.testing.assert_allclose(lens.project(points + step) - pixels, slopes @ step, atol=1e-6)
+    np.testing.assert_allclose(lens.project(points + step) - pixels, jacobians @ step, atol=1e-6)
 
 
 def test_a_point_far_outside_the_view_does_not_fold_into_the_picture():
@@ -37,10 +40,8 @@ def test_a_point_far_outside_the_view_does_not_fold_into_the_picture():
 
 @given(rng=rngs, flat=st.booleans())
 def test_kabsch_recovers_a_pose_and_never_a_reflection(rng, flat):
-    pose, points = (
-        Pose.from_components(rng.normal(size=3), Rotation.random(rng=rng)),
-        rng.normal(size=(6, 3)) * (1, 1, not flat),
-    )
+    pose = Pose.from_components(rng.normal(size=3), Rotation.random(rng=rng))
+    points = rng.normal(size=(6, 3)) * (1, 1, 0 if flat else 1)
     np.testing.assert_allclose(kabsch(pose.apply(points), points).as_matrix(), pose.as_matrix(), atol=1e-8)
 
 
@@ -52,8 +53,49 @@ def test_a_body_s_pose_survives_one_wrong_tag(rng):
     rays = moved(true, corners_of(tags, sizes))
     rays /= rays[..., 2:]
     rays[0, :, :2] += 0.1
-    found = body_pose(rays, np.array([square_poses(own, 0.03) for own in rays]), tags, sizes)
+    found = body_pose(rays, all_square_poses(rays, sizes), tags, sizes)
     np.testing.assert_allclose(found, true, atol=1e-4)
+
+
+@given(rng=rngs)
+def test_a_pose_advances_by_a_turn_about_its_own_origin(rng):
+    start = matrix_of(rng.normal(size=3), rng.normal(size=3))
+    spin, motion = rng.normal(size=(2, 3))
+    pose = start.copy()
+    advance(pose, np.concatenate([spin, motion]), 0.5)
+    np.testing.assert_allclose(pose[:3, :3], Rotation.from_rotvec(0.5 * spin).as_matrix() @ start[:3, :3], atol=1e-9)
+    np.testing.assert_allclose(pose[:3, 3], start[:3, 3] + 0.5 * motion)
+
+
+def test_the_columns_of_stored_edges_keep_their_order():
+    names = "TAG X Y Z U V NORMAL_U NORMAL_V HALF_CELL DELAY UPRIGHT THIN CODED MATCH FIELDS"
+    assert [getattr(edges, name) for name in names.split()] == list(range(15))
+
+
+def test_the_solver_tells_a_pose_from_the_biases_of_its_edges_and_from_outliers():
+    rng = np.random.default_rng(0)
+    lens = Lens((1920, 1080), 1000, 1000, 960, 540, (-0.1,))
+    true = matrix_of(np.array([0.3, -0.2, 0.1]), np.array([0.05, 0, 0.5]))
+    count, bias = 400, 0.3
+    points = rng.uniform(-0.05, 0.05, (count, 3))
+    normals = np.array([(1, 0), (0, 1), (-1, 0), (0, -1)])[np.arange(count) % 4]
+    offsets = bias + rng.normal(0, 0.03, count)
+    offsets[::21] += 3
+    rows = np.zeros((count, edges.FIELDS))
+    rows[:, edges.TAG] = np.repeat([0, 2], count // 2)  # the tag between them is hidden
+    rows[:, [edges.X, edges.Y, edges.Z]] = points
+    rows[:, [edges.U, edges.V]] = lens.project(moved(true, points)) + offsets[:, None] * normals
+    rows[:, [edges.NORMAL_U, edges.NORMAL_V]] = normals
+    rows[:, edges.UPRIGHT] = normals[:, 1] == 0
+    rows[:, edges.HALF_CELL] = 3
+    state = np.zeros((3, solver.STATE))
+    state[:, solver.NOISE] = 1
+    pose = true @ matrix_of(np.full(3, 0.01), np.full(3, 0.001))
+
+    _, _, verdict = solver.solve(rows, lens.packed, np.zeros(3), 12, pose, state)
+    np.testing.assert_allclose(pose, true, atol=3e-4)
+    np.testing.assert_allclose(state[:, solver.UPRIGHT_BIAS], [bias, 0, bias], atol=0.02)
+    assert (verdict.n_tags, verdict.agreeing_share) == (2, 0.95)
 
 
 def test_yaw_is_to_the_left_and_pitch_is_down():
