@@ -1,7 +1,13 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from helpers import ingested, mdm, numbered_video, refused
 
+from mdmcorpus.errors import MdmError
+from mdmcorpus.formats import catalog
 from mdmcorpus.formats.image import write_image
 
 TIMES = np.array([0, 0.024, 0.045, 0.068, 0.09, 0.111, 0.135, 0.157, 0.18, 0.2, 0.223])
@@ -97,3 +103,61 @@ def test_a_closed_format_does_not_hold_up_the_rest(raw):
     numbered_video(raw / "back.mp4", 3)
     assert "Royale SDK" in mdm("ingest", raw)
     assert "Royale SDK" in refused("validate")
+
+
+@pytest.mark.parametrize("entry", catalog.FORMATS, ids=lambda entry: entry.name)
+def test_every_declared_reader_loads(entry):
+    assert all(callable(entry.reader(content)) for content in entry.readers)
+    assert not (entry.readers and entry.export_first)
+
+
+KINDS = {
+    "GH010041.MP4": ("", "video"),
+    "array.aiff": ("", "sound"),
+    "depth_*.png": ("", "frames"),
+    "photo.png": ("", None),
+    "*.jpg": ("", None),
+    "tof_time_stamps.txt": ("time,frame", "timestamps"),
+    "Road Targets.csv": ("frame,u,v", "pixels"),
+    "bus.asc.gz": ("", "can"),
+    "bus.log": ("(1.5) can0 025#00", "can"),
+    "crash.log": ("Traceback", None),
+    "bus.mf4": ("MDF CAN_DataFrame", "can"),
+    "decoded.mf4": ("MDF Speed", "signals"),
+    "savvy.csv": ("Time Stamp,ID,LEN,D1", "can"),
+    "logger.csv": ("time,speed\n0,1", "signals"),
+    "tiers.txt": ("Activity\t1.0\t2.0\tdriving", "elan"),
+    "notes.txt": ("It rained.", None),
+}
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_files_are_recognised_by_name_and_then_by_content(name):
+    text, kind = KINDS[name]
+    if text:
+        Path(name).write_text(text)
+    found = catalog.recognise(Path(name))
+    assert (found and found.kind) == kind
+
+
+def test_scanning_a_folder_loads_no_decoder(raw):
+    for name, (text, _) in KINDS.items():
+        (raw / name.replace("*", "1")).write_text(text)
+    code = "import sys, pathlib, mdmcorpus.ingest.layout as layout; layout.scan(pathlib.Path('s')); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"av", "can", "cantools", "cv2", "soundfile"} & set(loaded)
+
+
+def test_a_new_format_needs_only_its_entry(raw, monkeypatch):
+    def is_marked(file):
+        return file.rows[0] == ["marked"]
+
+    entry = catalog.Format("marked", "signals", (".mdf",), {catalog.SIGNALS: "signals.table_signals"}, sniff=is_marked)
+    monkeypatch.setattr(catalog, "FORMATS", (entry, *catalog.FORMATS))
+    (raw / "logger.mdf").write_text("marked\ntime,speed [m/s]\n0,3\n1,4\n")
+    assert ingested().table("vehicle")["value"].tolist() == [3, 4]
+
+
+def test_a_file_in_no_known_format_is_refused_with_the_known_ones():
+    with pytest.raises(MdmError, match=r"frame\.exr: .* one of: \.png, \.ply, \.npy"):
+        catalog.read(catalog.DEPTH_VALUES, Path("frame.exr"))

@@ -4,13 +4,14 @@ from functools import cached_property
 from pathlib import Path
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.formats.catalog import suffixes_of
 from mdmcorpus.formats.toml import checked, read_toml
 from mdmcorpus.settings.rig import RigSettings
 from mdmcorpus.store.durable import digest
 from mdmcorpus.store.raw import fingerprint, natural
 
-PICTURES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".pgm")
-VIDEOS = (".mp4", ".mov", ".m4v", ".mkv", ".avi")
+PICTURES = suffixes_of("picture")
+VIDEOS = suffixes_of("video")
 
 
 def files_in(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:

@@ -10,9 +10,8 @@ import numpy as np
 import soundfile
 
 from mdmcorpus.errors import reading
-from mdmcorpus.formats import signals, video
+from mdmcorpus.formats import catalog, video
 
-SUFFIXES = {".wav", ".flac", ".aif", ".aiff", ".ogg", ".w64", ".rf64", ".mp3"}
 BLOCK_SECONDS = 5
 JITTER_SECONDS = 0.0011  # some containers round packet times to a millisecond
 
@@ -25,47 +24,43 @@ class SoundInfo:
 
 
 def probe_sound(path: Path) -> SoundInfo | None:
-    """What a file's sound is like, or None for a silent video."""
+    """What a file's sound is like, or None if it has none."""
     with reading(path, "sound"):
-        if path.suffix.lower() in SUFFIXES:
-            info = soundfile.info(path)
-            return SoundInfo(info.samplerate, info.channels, info.duration)
-        if path.suffix.lower() in signals.DEWESOFT:
-            with signals.open_dewesoft(path) as file:
-                if not (channels := signals.microphones(file)):
-                    return None
-                rate = round(channels[0].sample_rate)
-                return SoundInfo(rate, len(channels), channels[0].number_of_samples / rate)
-        with video.open_container(path) as container:
-            if not container.streams.audio:
-                return None
-            stream = container.streams.audio[0]
-            seconds = stream.duration * stream.time_base if stream.duration else container.duration / av.time_base
-            return SoundInfo(stream.codec_context.rate, stream.codec_context.channels, float(seconds))
+        return catalog.read(catalog.SOUND_INFO, path)
 
 
 def sound_blocks(path: Path, first: int = 0) -> Iterator[np.ndarray]:
     """Gapless float32 (samples, channels) blocks from sample `first` on. A video's sample 0 is at its first frame."""
     with reading(path, "sound"):
-        if path.suffix.lower() in SUFFIXES:
-            with soundfile.SoundFile(path) as file:
-                file.seek(min(first, file.frames))
-                yield from file.blocks(BLOCK_SECONDS * file.samplerate, dtype="float32", always_2d=True)
-        elif path.suffix.lower() in signals.DEWESOFT:
-            with signals.open_dewesoft(path) as file:
-                channels = signals.microphones(file)
-                rate = round(channels[0].sample_rate)
-                for start in range(first, channels[0].number_of_samples, BLOCK_SECONDS * rate):
-                    block = [
-                        own.scaled((start + 0.5) / own.sample_rate, count=BLOCK_SECONDS * rate)[1] for own in channels
-                    ]
-                    yield np.column_stack(block).astype(np.float32)
-        else:
-            with video.open_container(path) as container:
-                yield from _track_blocks(container, first)
+        yield from catalog.read(catalog.SOUND_BLOCKS, path, first)
 
 
-def _track_blocks(container: Any, first: int) -> Iterator[np.ndarray]:
+def file_info(path: Path) -> SoundInfo:
+    info = soundfile.info(path)
+    return SoundInfo(info.samplerate, info.channels, info.duration)
+
+
+def file_blocks(path: Path, first: int) -> Iterator[np.ndarray]:
+    with soundfile.SoundFile(path) as file:
+        file.seek(min(first, file.frames))
+        yield from file.blocks(BLOCK_SECONDS * file.samplerate, dtype="float32", always_2d=True)
+
+
+def track_info(path: Path) -> SoundInfo | None:
+    with video.open_container(path) as container:
+        if not container.streams.audio:
+            return None
+        stream = container.streams.audio[0]
+        seconds = stream.duration * stream.time_base if stream.duration else container.duration / av.time_base
+        return SoundInfo(stream.codec_context.rate, stream.codec_context.channels, float(seconds))
+
+
+def track_blocks(path: Path, first: int) -> Iterator[np.ndarray]:
+    with video.open_container(path) as container:
+        yield from _placed_blocks(container, first)
+
+
+def _placed_blocks(container: Any, first: int) -> Iterator[np.ndarray]:
     """Packets go where their times say: a hole becomes silence, and an overlap is dropped."""
     picture = container.streams.video[0]
     zero = float((picture.start_time or 0) * picture.time_base)

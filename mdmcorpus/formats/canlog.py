@@ -12,6 +12,7 @@ import can
 import numpy as np
 
 from mdmcorpus.errors import extra, reading
+from mdmcorpus.formats import catalog
 from mdmcorpus.formats.table import read_columns
 
 EXTENDED = 1 << 31  # set in the id of a 29-bit frame, as in a DBC
@@ -28,25 +29,23 @@ class Frames:
     data: list[bytes]
 
 
-def log_suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
 def has_own_zero(path: Path, first_time: float) -> bool:
     """Whether a log's times count from the start of its recording, not from a date or a machine's start."""
-    return log_suffix(path) in (".asc", ".trc") and first_time < DATED
+    return catalog.format_with(catalog.CAN_MESSAGES, path).counts_from_start and first_time < DATED
 
 
 def read_log(path: Path, size: int = 2**17) -> Iterator[Frames]:
     """A log's frames, with buses numbered from 0."""
     buses: dict[object, int] = {}
-    with reading(path, "a CAN log"), closing(_messages(path)) as messages:
+    log_format = catalog.format_with(catalog.CAN_MESSAGES, path)
+    with reading(path, "a CAN log"), closing(log_format.reader(catalog.CAN_MESSAGES)(path)) as messages:
         # Only plain values are kept: a block of message objects would keep the garbage collector busy.
         while block := [(m.timestamp, m.channel, _frame_id(m), bytes(m.data)) for m in islice(messages, size)]:
             times, channels, ids, data = (list(map(itemgetter(column), block)) for column in range(4))
             for channel in dict.fromkeys(channels):
                 if channel not in buses:
-                    buses[channel] = _bus_number(path, channel, {buses[named] for named in buses if named is not None})
+                    taken = {number for named, number in buses.items() if named is not None}
+                    buses[channel] = _bus_number(channel, log_format.first_bus, taken)
             yield Frames(np.array(times), np.array(list(map(buses.get, channels))), np.array(ids), data)
 
 
@@ -56,17 +55,17 @@ def _frame_id(message: can.Message) -> int:
     return message.arbitration_id | EXTENDED * message.is_extended_id
 
 
-def _messages(path: Path) -> Generator[can.Message]:
-    if log_suffix(path) == ".mf4":
-        extra("asammdf", "daq", path)
-    if log_suffix(path) in (".csv", ".tsv", ".txt"):
-        yield from _savvycan(path)
-    else:
-        with can.LogReader(path) as reader:
-            yield from reader
+def python_can_messages(path: Path) -> Generator[can.Message]:
+    with can.LogReader(path) as reader:
+        yield from reader
 
 
-def _savvycan(path: Path) -> Iterator[can.Message]:
+def mdf_messages(path: Path) -> Generator[can.Message]:
+    extra("asammdf", "daq", path)
+    return python_can_messages(path)
+
+
+def savvycan_messages(path: Path) -> Generator[can.Message]:
     sheet, columns = read_columns(path, SAVVYCAN)
     numbers = (sheet.numbers(columns[name], whole=True) for name in ("Time Stamp", "Bus", "LEN"))
     places = [place for byte in range(1, 65) if (place := sheet.find(f"d{byte}")) is not None]
@@ -81,11 +80,11 @@ def _savvycan(path: Path) -> Iterator[can.Message]:
             raise sheet.fault(index, "is not a CAN frame as SavvyCAN saves it") from None
 
 
-def _bus_number(path: Path, channel: object, taken: set[int]) -> int:
+def _bus_number(channel: object, first_bus: int, taken: set[int]) -> int:
     if channel is None:  # an error frame that names no bus
         return 0
     digits = re.search(r"\d+$", str(channel))
-    number = max(0, int(digits[0]) - (log_suffix(path) in (".trc", ".mf4"))) if digits else 0
+    number = max(0, int(digits[0]) - first_bus) if digits else 0
     while number in taken:
         number += 1
     return number

@@ -1,14 +1,13 @@
 """Depth frames, saved one a file, and their time stamps."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from mdmcorpus.errors import MdmError, reading
-from mdmcorpus.formats.image import read_image
+from mdmcorpus.formats import catalog
 from mdmcorpus.formats.table import is_number, plain, read_sheet
 
 PICO_FLEXX = (171, 224)
@@ -28,8 +27,7 @@ class DepthFrame:
 def read_depth(path: Path) -> DepthFrame:
     """A 16-bit PNG in millimetres, a PLY with a point for every pixel, or a NumPy dump."""
     with reading(path, "a depth frame"):
-        readers: dict[str, Callable[[Path], np.ndarray]] = {".ply": _read_ply, ".npy": np.load}
-        data = readers.get(path.suffix.lower(), read_image)(path)
+        data = catalog.read(catalog.DEPTH_VALUES, path)
         if data.ndim == 2 and data.dtype != np.uint8:
             z = data.astype(np.float32) * np.float32(1e-3 if data.dtype.kind in "iu" else 1)
             return DepthFrame(np.where(z > 0, z, np.nan))
@@ -40,7 +38,11 @@ def read_depth(path: Path) -> DepthFrame:
         return DepthFrame(xyz[..., 2], xyz, data[..., 4] if data.shape[2] > 4 else None)
 
 
-def _read_ply(path: Path) -> np.ndarray:
+def read_npy(path: Path) -> np.ndarray:
+    return np.load(path)
+
+
+def read_ply(path: Path) -> np.ndarray:
     header, body = re.split(rb"end_header\r?\n", path.read_bytes(), maxsplit=1)
     text = header.decode("latin-1")
     count, *properties = text.split("element vertex")[1].split("element")[0].strip().splitlines()

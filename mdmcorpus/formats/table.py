@@ -16,6 +16,7 @@ from mdmcorpus.errors import MdmError, listed, reading
 
 MAX_BYTES = 512 * 2**20
 PEEK_BYTES = 2**15
+SIGNAL_TIME_COLUMN = r"(t|time|timestamps?|zeit)(in)?(?P<unit>s|sec|seconds|ms|us|μs|ns)?"
 SEPARATORS = ("\t", ";", "|", ",", " ")
 NOTHING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError, listed, unknown
+from mdmcorpus.formats import catalog
 from mdmcorpus.formats.canlog import DATED, has_own_zero, read_log
-from mdmcorpus.formats.dbc import Dbc, decode_signals, read_dbc
-from mdmcorpus.formats.signals import DEWESOFT, Signal, read_signals
+from mdmcorpus.formats.dbc import Dbc, decode_signals
+from mdmcorpus.formats.signals import Signal, read_signals
 from mdmcorpus.ingest.layout import Layout
 from mdmcorpus.ingest.vehicle import Name, ingest_vehicle
 from mdmcorpus.progress import progress
@@ -26,7 +27,7 @@ Key = tuple[str, int, int]  # device, bus, frame id
 
 def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Output) -> list[dict[str, Any]]:
     """Write `can_frames`, `can` and `vehicle`, and give the logs' `files` rows. Unchanged logs are not read again."""
-    dbcs = {file.path: read_dbc(layout.root / file.path) for file in layout.of("dbc")}
+    dbcs = {file.path: catalog.read(catalog.CAN_DATABASE, layout.root / file.path) for file in layout.of("dbc")}
     for fault in (fault for dbc in dbcs.values() for fault in dbc.faults):
         out.warn(fault)
     if kept_frames:
@@ -98,8 +99,9 @@ def _signal_tables(layout: Layout, ends: dict[str, float], names: set[Name], out
                     yield name._asdict() | {"device_t": times - zero, "value": values.astype(float)}
         out.note(f"{file.path}: {count} decoded signals")
         if unread:
-            remedy = ". In DEWESoft, copy them to maths channels, or export them as CSV or MDF"
-            out.warn(f"{file.path}: unreadable: {listed(unread, 100)}" + remedy * file.path.lower().endswith(DEWESOFT))
+            warning = f"{file.path}: unreadable: {listed(unread, 100)}"
+            advice = catalog.format_with(catalog.SIGNALS, layout.root / file.path).unreadable_advice
+            out.warn(f"{warning}. {advice}" if advice else warning)
 
 
 def _grouped(file: Path) -> Iterator[tuple[pa.Table, dict[Key, np.ndarray]]]:

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.ingest.kinds import EXPORT_FIRST, TEXT_TABLES, kind_of
+from mdmcorpus.formats.catalog import FORMATS, TEXT_TABLES, recognise, suffixes_of
 from mdmcorpus.store.raw import fingerprint, frame_pattern, natural, stamp
 
 MAX_DEPTH = 8
 RECORDED = ("video", "sound", "can", "signals", "frames")
+EXPORT_FIRST: dict[str, str] = {entry.kind: entry.export_first for entry in FORMATS if entry.export_first}
+NUMBERED = (*suffixes_of("frames"), ".jpg")  # numbered photos are not used, but are reported as one sequence
 CLUTTER = re.compile(
     r"[.~$].*|.*\.(lrv|thm|pfsx|bak|sav)|.*\.eaf\.\d+|thumbs\.db|desktop\.ini|__macosx|system volume information"
     r"|get_started_with_gopro\.url|misc",
@@ -56,7 +58,8 @@ def scan(root: Path) -> Layout:
     first_chapters: dict[str, str] = {}
     for parts in _walk(root, layout.stamps):
         layout.stamps[path := "/".join(parts)] = stamp(root.joinpath(*parts))
-        kind = kind_of(root.joinpath(*parts))
+        file_format = recognise(root.joinpath(*parts))
+        kind = file_format.kind if file_format else None
         if kind and re.search("[\ud800-\udfff]", path):
             raise MdmError(f"{root}: the name {path!r} is not text in this system's encoding. Rename it.")
         device = parts[0] if len(parts) > 1 else Path(parts[0].lower().removesuffix(".gz")).stem
@@ -89,7 +92,7 @@ def _role(file: RawFile, layout: Layout) -> str | None:
     if file.kind in EXPORT_FIRST and beside & set(RECORDED):
         return None  # it has been exported
     if file.kind == "elan" and name.endswith(TEXT_TABLES):
-        original = f"{name[:-4].removesuffix('.eaf')}.eaf"
+        original = f"{name.rpartition('.')[0].removesuffix('.eaf')}.eaf"
         return None if any(other.path.lower() == original for other in layout.files) else "elan"
     if file.kind == "signals" and name.endswith(TEXT_TABLES):
         if "frames" in beside:
@@ -106,7 +109,7 @@ def _walk(folder: Path, stamps: dict[str, list[int] | None], parts: tuple[str, .
     names, sequences = [], Counter[str]()
     for entry in os.scandir(folder):
         if not CLUTTER.fullmatch(name := entry.name.lower()):
-            if name.endswith((".png", ".ply", ".npy", ".jpg")) and "*" in (pattern := frame_pattern(name)):
+            if name.endswith(NUMBERED) and "*" in (pattern := frame_pattern(name)):
                 sequences[pattern] += 1
             else:
                 names.append(entry.name)

@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.formats import catalog
 from mdmcorpus.formats.audio import probe_sound
-from mdmcorpus.formats.depth import read_depth, read_timestamps
+from mdmcorpus.formats.depth import read_depth
 from mdmcorpus.formats.image import read_image
-from mdmcorpus.formats.signals import DEWESOFT
-from mdmcorpus.formats.video import index_video
 from mdmcorpus.ingest.layout import Layout, RawFile, recordings
 from mdmcorpus.settings.session import SessionSettings
 from mdmcorpus.store.raw import frame_names
 from mdmcorpus.store.records import Output
 
+PICTURES = catalog.suffixes_of("picture")
+WITH_SOUND = catalog.suffixes_with(catalog.SOUND_INFO)
 GREY_NAME = re.compile(r"gr[ae]y|amplitude|intensity|(?<![a-z])ir(?![a-z])", re.IGNORECASE)
 
 
@@ -50,7 +51,7 @@ def index_media(layout: Layout, settings: SessionSettings, out: Output) -> Media
     for device in sorted({file.device for file in layout.files if file.device}):
         _add_videos(media, layout, device, out)
         _add_depth(media, layout, device, settings, out)
-        loggers = [file for file in layout.of("signals", device) if file.path.lower().endswith(DEWESOFT)]
+        loggers = [file for file in layout.of("signals", device) if file.path.lower().endswith(WITH_SOUND)]
         for file in layout.of("sound", device) + loggers:
             channels = {span["channel"] for span in media.audio if span["stream"] == device}
             row = file._asdict() | {"kind": "sound", "recording": 0, "start": 0.0}
@@ -71,7 +72,7 @@ def _add_videos(media: Media, layout: Layout, device: str, out: Output) -> None:
     start, count = 0.0, 0
     for recording, chapters in enumerate(found):
         for file in chapters:
-            index = index_video(layout.root / file.path)
+            index = catalog.read(catalog.VIDEO_INDEX, layout.root / file.path)
             row = file._asdict() | {"recording": recording, "start": start, "duration": index.duration}
             media.files.append(row := row | {"first_frame": count, "continues": file != chapters[0]})
             media.add_sound(row, layout.root / file.path, 0)
@@ -100,7 +101,7 @@ def _add_depth(media: Media, layout: Layout, device: str, settings: SessionSetti
     if layout.of("video", device):
         raise MdmError(f"{folder}: the device {device!r} has both video and depth. Give each its own folder.")
     # Of several exports of one recording, pictures are the quickest to read.
-    depths.sort(key=lambda file: ("depth" not in file.path.lower(), not file.path.endswith(".png")))
+    depths.sort(key=lambda file: ("depth" not in file.path.lower(), not file.path.endswith(PICTURES)))
     depth, names = depths[0], sequences[depths[0]]
     read_depth((layout.root / depth.path).with_name(names[0]))
     stamps = layout.of("timestamps", device)
@@ -117,7 +118,7 @@ def _add_depth(media: Media, layout: Layout, device: str, settings: SessionSetti
 def _is_depth(root: Path, file: RawFile, first: str) -> bool:
     if GREY_NAME.search(file.path.split("/", 1)[-1]):
         return False
-    return not file.path.endswith(".png") or read_image((root / file.path).with_name(first)).dtype == np.uint16
+    return not file.path.endswith(PICTURES) or read_image((root / file.path).with_name(first)).dtype == np.uint16
 
 
 def _depth_times(
@@ -128,7 +129,7 @@ def _depth_times(
     if len(stamps) > 1:
         raise MdmError(f"{where}: has several time stamp files ({stamps[0].path}, {stamps[1].path}). Keep one.")
     if stamps:
-        times = read_timestamps(layout.root / stamps[0].path)
+        times = catalog.read(catalog.FRAME_TIMES, layout.root / stamps[0].path)
         if len(times) == len(names):
             return times
         cause = f"has {len(times)} times for the {len(names)} frames of {depth.path}"
