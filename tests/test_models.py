@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import av
@@ -14,9 +16,10 @@ from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 import mdmcorpus
 from mdmcorpus.geometry.pose import ANGLES, POSITION, from_angles, unit_vectors
 from mdmcorpus.models import ExactGP, GazeGP, LinearGaze, load_model, save_model
+from mdmcorpus.models.catalog import MODELS
 from mdmcorpus.models.gaze.dataset import TARGETS, Columns, Dataset, normalised
 from mdmcorpus.models.gaze.evaluation import Trial, folds
-from mdmcorpus.models.gaze.predictor import MODELS, make_model
+from mdmcorpus.models.gaze.predictor import make_model
 from mdmcorpus.models.gaze.regions import distances, sphere_share
 from mdmcorpus.models.gaze.zones import Patch, zone_probabilities
 from mdmcorpus.settings.rig import Zone
@@ -60,6 +63,20 @@ def test_every_model_learns_and_predicts_the_same_after_loading(name):
     save_model(model, "model.npz")
     np.testing.assert_array_equal(load_model("model.npz").predict(NEW[INPUTS], return_std=True), (mean, sd))
     assert all(array.dtype != object for array in np.load("model.npz", allow_pickle=False).values())
+
+
+def test_the_help_names_every_model_and_loads_none():
+    assert ",".join(MODELS) in "".join(mdm("gaze", "train", "--help").split())
+    command = [sys.executable, "-X", "importtime", "-m", "mdmcorpus", "--help"]
+    shown = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in shown.stderr.splitlines()}
+    assert "mdmcorpus.models" in loaded
+    assert not {"numpy", "sklearn", "pydantic"} & loaded
+
+
+def test_the_package_lists_only_its_public_names():
+    assert set(dir(mdmcorpus.models)) == {*mdmcorpus.models.__all__, "HeadPoseDataset", "PointCloudPose"}
+    assert all(getattr(mdmcorpus.models, name).__name__ == name for name in mdmcorpus.models.__all__)
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,7 @@ import typer
 
 from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, opened
 from mdmcorpus.errors import MdmError
+from mdmcorpus.models import catalog
 
 if TYPE_CHECKING:
     from mdmcorpus.models.gaze.dataset import Dataset
@@ -14,7 +15,7 @@ app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Gaze regions from head pose: train, evaluate and use models."
 )
 
-MODEL_NAMES = "default, linear, network, density, or gp-MEAN[-ard] with the mean zero, constant, linear or neural"
+MODEL_NAMES = f"One of {', '.join(catalog.MODELS)}"
 Table = Annotated[Path | None, typer.Option(help="A CSV or Parquet table to use in place of the corpus.")]
 Inputs = Annotated[str, typer.Option(help="pose, picture, orientation, or column names with commas between.")]
 Targets = Annotated[str, typer.Option(help="The columns of the horizontal and vertical angle, or of one; in degrees.")]

@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mdmcorpus.export.owned import write_figure, write_frame
+from mdmcorpus.models.catalog import MODELS
 from mdmcorpus.models.gaze.evaluation import LEVELS, STUDIED, curves
-from mdmcorpus.models.gaze.predictor import MODELS
 
-COLOURS = dict(zip(MODELS, ["black", *colormaps["tab10"].colors[:3], *colormaps["tab20"].colors[6:14]]))  # type: ignore[attr-defined]
+COLOURS = {name: model.colour for name, model in MODELS.items()}
 LINES = {"picture": "--", "orientation": ":"}
 
 

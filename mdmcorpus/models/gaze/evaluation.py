@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.models.catalog import MODELS
 from mdmcorpus.models.gaze.base import subsample
 from mdmcorpus.models.gaze.dataset import INPUT_SETS, Dataset
 from mdmcorpus.models.gaze.predictor import FEWEST_FRAMES, fit_model, make_model
@@ -20,7 +21,7 @@ RADII = np.append(0, np.geomspace(0.05, 30, 160))  # standard deviations
 LEVELS = np.arange(1, 100) / 100
 ACCURACIES, AREAS = (0.5, 0.75, 0.95), (0.01, 0.02, 0.04)
 SHARES = (0.03, 0.1, 0.3)
-STUDIED = ("default", "gp-linear-ard", "gp-neural")  # with fewer inputs, and with less data
+STUDIED = tuple(name for name, model in MODELS.items() if model.studied)
 KEYS = ["condition", "model", "inputs", "share"]
 
 

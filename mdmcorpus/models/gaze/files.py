@@ -10,13 +10,10 @@ import numpy as np
 
 from mdmcorpus.errors import MdmError, reading
 from mdmcorpus.models.archive import Archive
+from mdmcorpus.models.catalog import GAZE_CLASSES, imported
 from mdmcorpus.models.gaze.base import GazeModel
-from mdmcorpus.models.gaze.baselines import DensityNetwork, LinearGaze, NetworkGaze
-from mdmcorpus.models.gaze.exact_gp import ExactGP
-from mdmcorpus.models.gaze.gaze_gp import GazeGP
 
 FILE = Archive("mdm.gaze-model", 1)
-CLASSES = {kind.__name__: kind for kind in (GazeGP, ExactGP, LinearGaze, NetworkGaze, DensityNetwork)}
 
 
 def write_models(path: Path, models: Mapping[str, GazeModel], about: Mapping[str, Any]) -> None:
@@ -32,7 +29,10 @@ def write_models(path: Path, models: Mapping[str, GazeModel], about: Mapping[str
 def read_models(path: Path) -> tuple[dict[str, GazeModel], dict[str, Any]]:
     with reading(path, "a gaze model", "Name a file that `mdm gaze train` or `save_model` wrote."):
         header, arrays = FILE.read(path)
-        models = {name: CLASSES[own["class"]](**own["parameters"]) for name, own in header["models"].items()}
+        models = {
+            condition: imported(GAZE_CLASSES[saved["class"]])(**saved["parameters"])
+            for condition, saved in header["models"].items()
+        }
         for key, value in arrays.items():
             if found := re.fullmatch(r"(\w+)\.([a-z]\w*_)", key):
                 setattr(models[found[1]], found[2], value.astype(object) if value.dtype.kind == "U" else value)

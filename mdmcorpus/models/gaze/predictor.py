@@ -1,37 +1,27 @@
 """Trained models together with the columns that they read: what `mdm gaze train` saves."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import MdmError, reading, unknown
+from mdmcorpus.models.catalog import MODELS, imported
 from mdmcorpus.models.gaze.base import GazeModel
-from mdmcorpus.models.gaze.baselines import DensityNetwork, LinearGaze, NetworkGaze
 from mdmcorpus.models.gaze.dataset import Columns, Dataset
-from mdmcorpus.models.gaze.exact_gp import MEANS, ExactGP
 from mdmcorpus.models.gaze.files import read_models, write_models
-from mdmcorpus.models.gaze.gaze_gp import GazeGP
 from mdmcorpus.models.gaze.regions import sphere_share
 
-FEWEST_FRAMES = 20
-MODELS: dict[str, Callable[[], GazeModel]] = {
-    "default": GazeGP,
-    "linear": LinearGaze,
-    "network": NetworkGaze,
-    "density": DensityNetwork,
-    **{f"gp-{mean}{'-ard' * ard}": partial(ExactGP, mean, ard) for mean in MEANS for ard in (False, True)},
-}
+FEWEST_FRAMES = 20  # to train on; about three for each coefficient of a linear model of six inputs
 
 
 def make_model(name: str, gp_samples: int) -> GazeModel:
+    """The untrained estimator for a choice of `--model`. One that trains on a subsample takes `gp_samples` rows."""
     if name not in MODELS:
         raise unknown("model", name, MODELS)
-    model = MODELS[name]()
-    return model.set_params(max_samples=gp_samples) if isinstance(model, ExactGP) else model
+    model = imported(MODELS[name].location)(**MODELS[name].parameters)
+    return model.set_params(max_samples=gp_samples) if "max_samples" in model.get_params() else model
 
 
 def fit_model(model: GazeModel, data: Dataset, development: Dataset | None = None) -> GazeModel:
