@@ -12,11 +12,13 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+from sklearn.utils.estimator_checks import check_estimator
 
 import mdmcorpus
 from mdmcorpus.geometry.pose import ANGLES, POSITION, from_angles, unit_vectors
 from mdmcorpus.models import ExactGP, GazeGP, LinearGaze, load_model, save_model
-from mdmcorpus.models.catalog import MODELS
+from mdmcorpus.models.catalog import GAZE_CLASSES, MODELS
+from mdmcorpus.models.gaze import exact_gp, network
 from mdmcorpus.models.gaze.dataset import TARGETS, Columns, Dataset, normalised
 from mdmcorpus.models.gaze.evaluation import Trial, folds
 from mdmcorpus.models.gaze.predictor import make_model
@@ -124,6 +126,32 @@ def test_shapes_and_missing_inputs(default):
     assert np.isnan(default.predict(np.array([[np.nan, 0, 0, 0, 0, 0]]), return_std=True)).all()
     with pytest.raises(ValueError, match="expecting 6 features"):
         default.predict(np.zeros((1, 5)))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("name", GAZE_CLASSES)
+def test_every_estimator_passes_scikit_learn_s_checks(name, monkeypatch):
+    monkeypatch.setattr(network, "EPOCHS", 100)  # the checks fit some hundred times
+    monkeypatch.setattr(exact_gp, "MOST_STEPS", 3)
+    model = getattr(mdmcorpus.models, name)()
+    check_estimator(model.set_params(n_inducing=8) if name == "GazeGP" else model)
+
+
+@pytest.mark.parametrize("name", GAZE_CLASSES)
+def test_a_row_with_a_missing_input_is_not_learnt_from_and_predicts_nan(name):
+    X, y = wavy(60)
+    X[7, 1] = np.nan
+    drivers, rest = np.arange(60) // 20, np.arange(60) != 7
+    model, without = (
+        getattr(mdmcorpus.models, name)().fit(X[rows], y[rows], drivers[rows], development=(X[rows], y[rows]))
+        for rows in (slice(None), rest)
+    )
+    np.testing.assert_array_equal(model.predict(X, return_std=True), without.predict(X, return_std=True))
+    np.testing.assert_array_equal(np.isfinite(model.predict(X, return_std=True)), [rest, rest])
+    with pytest.raises(ValueError, match="infinity"):
+        model.predict(np.array([[np.inf, 0, 0]]))
+    with pytest.raises(ValueError, match="1 rows without a missing input"):
+        model.fit(X[6:8], y[6:8])
 
 
 @given(elevation=st.floats(-89, 89), wide=st.floats(5, 300), tall=st.floats(5, 120))
