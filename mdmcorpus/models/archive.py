@@ -12,7 +12,7 @@ import numpy as np
 from mdmcorpus.errors import MdmError, reading
 from mdmcorpus.store.durable import replacing
 
-MAX_BYTES = 2**32
+MAX_BYTES = 2**32  # unpacked; a small file could otherwise fill the memory
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Archive:
     format: int
 
     def check_replaceable(self, path: Path) -> None:
+        """Refuse a path that holds anything but an earlier file of this kind."""
         if path.exists():
             with reading(path, "an earlier model to replace", "Move it away, or choose another name."):
                 self._header(path)

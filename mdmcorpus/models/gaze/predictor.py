@@ -29,8 +29,9 @@ def fit_model(model: GazeModel, data: Dataset, development: Dataset | None = Non
         raise MdmError(
             f"only {len(data)} frames have every input and target, and a model needs {FEWEST_FRAMES}. Add more."
         )
-    held = (development.inputs, development.targets) if development else None
-    return model.fit(data.inputs, data.targets, data.rows["driver"], glances=data.rows.get("glance"), development=held)
+    held_out = (development.inputs, development.targets) if development else None
+    glances = data.rows.get("glance")
+    return model.fit(data.inputs, data.targets, data.rows["driver"], glances=glances, development=held_out)
 
 
 @dataclass(frozen=True)

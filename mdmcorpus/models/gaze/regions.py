@@ -6,7 +6,8 @@ import numpy as np
 
 from mdmcorpus.geometry.pose import direction_of
 
-ACROSS = (np.arange(24) + 0.5) * np.pi / 24
+STRIPS = 24  # into which a region is cut to find its area
+STRIP_PHASES = (np.arange(STRIPS) + 0.5) * np.pi / STRIPS
 
 
 def distances(angles: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
@@ -15,17 +16,24 @@ def distances(angles: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarra
 
 
 def sphere_share(mean: np.ndarray, sd: np.ndarray, radius: Any) -> np.ndarray:
-    """The share of the sphere that each of n regions covers; with one angle, the share of the circle."""
-    half = np.radians(sd * np.reshape(radius, (-1, 1)))
+    """The share of the sphere that each of n regions covers; with one angle, the share of the circle.
+
+    `mean` and `sd` are (n, 1 or 2) degrees. The area is the integral of width x cos(elevation) over elevation. It is
+    taken by the midpoint rule in a phase from 0 to π, with elevation = middle + reach x cos(phase), so that strips
+    grow thin where the width changes fastest: at the ellipse's ends.
+    """
+    half_axes = np.radians(sd * np.reshape(radius, (-1, 1)))
     if sd.shape[1] == 1:
-        return np.minimum(half[:, 0] / np.pi, 1)
-    # Strips of equal elevation, in steps that shrink towards the ellipse's ends or the poles.
-    middle = np.radians(mean[:, 1:]).clip(-np.pi / 2, np.pi / 2)
-    low, high = (np.clip(middle + side * half[:, 1:], -np.pi / 2, np.pi / 2) for side in (-1, 1))
-    elevation = (high + low) / 2 + (high - low) / 2 * np.cos(ACROSS)
-    width = 2 * half[:, :1] * np.sqrt((1 - ((elevation - middle) / half[:, 1:].clip(1e-12)) ** 2).clip(0))
-    strips = np.minimum(width, 2 * np.pi) * np.cos(elevation) * (high - low) / 2 * np.sin(ACROSS)
-    return strips.mean(1) / 4
+        return np.minimum(half_axes[:, 0] / np.pi, 1)
+    half_width, half_height = half_axes[:, :1], half_axes[:, 1:]
+    centre = np.radians(mean[:, 1:]).clip(-np.pi / 2, np.pi / 2)
+    low = np.maximum(centre - half_height, -np.pi / 2)
+    high = np.minimum(centre + half_height, np.pi / 2)
+    reach = (high - low) / 2
+    elevation = (high + low) / 2 + reach * np.cos(STRIP_PHASES)  # (n, strips)
+    width = 2 * half_width * np.sqrt((1 - ((elevation - centre) / half_height.clip(1e-12)) ** 2).clip(0))
+    strips = np.minimum(width, 2 * np.pi) * np.cos(elevation) * reach * np.sin(STRIP_PHASES)
+    return strips.mean(1) / 4  # the phase's range of π, over the sphere's 4 π
 
 
 def distances_to(points: np.ndarray, eyes: np.ndarray, mean: np.ndarray, sd: np.ndarray) -> np.ndarray:
