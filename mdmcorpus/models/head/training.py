@@ -14,9 +14,18 @@ from mdmcorpus.models.head.network import BATCH, FILE, POINTS, PointCloudPose, m
 from mdmcorpus.progress import progress
 from mdmcorpus.store.durable import digest
 
-CHECKS, FASTEST_RATE, WARM_UP = 20, 4e-3, 0.05
-MOST_VALIDATED = 1000
-TURN_SD, STRETCH_SD, SHIFT_SD = 6, 0.04, 0.004  # degrees, share, metres
+CHECKPOINTS = 20  # in a run; each also gives the error on the validation drivers
+MOST_VALIDATED = 1000  # frames
+
+# These settings are our choices, not the corpus paper's.
+FASTEST_RATE = 4e-3
+WARM_UP = 0.05  # the share of the steps over which the learning rate rises; it then falls evenly to 0
+WEIGHT_DECAY = 0.02
+DIRECTION_CELL = 0.25  # in the components of a unit vector, so about 14 degrees: directions that count as alike
+CELL_PRIOR = 10.0  # frames added to each cell's count, so that a lone outlier is not drawn all the time
+TURN_SD = 6  # degrees about each axis
+STRETCH_SD = 0.04  # the share of the head's size along each axis
+SHIFT_SD = 0.004  # metres
 
 
 def chosen_device(name: str | None) -> Any:
@@ -29,27 +38,34 @@ def chosen_device(name: str | None) -> Any:
 
 
 def train(
-    data: HeadPoseDataset, held_out: HeadPoseDataset | None, out: Path, steps: int, seed: int, device: Any,
+    data: HeadPoseDataset,
+    held_out: HeadPoseDataset | None,
+    out: Path,
+    steps: int,
+    seed: int,
+    device: Any,
     say: Callable[[str], None],
-) -> None:  # fmt: skip
-    """The checkpoint lies beside `out` until that is written."""
+) -> None:
+    """Train a model and write it to `out`. Until then, its checkpoint lies beside that."""
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     run = digest([steps, seed, data.labels[["session", "frame"]].to_json(), float(data.rotations.sum())])
     torch.manual_seed(seed)
     model = PointCloudPose().to(device)
-    model.drivers = sorted({driver for own in (data, held_out) if own for driver in own.labels["driver"]})
-    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.02, fused=True)
+    model.drivers = sorted({driver for dataset in (data, held_out) if dataset for driver in dataset.labels["driver"]})
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     if first := _resumed(checkpoint, run, model, optimiser):
         say(f"Resuming from step {first}")
     chances = _chances(data.rotations)
     for step in progress(range(first, steps), "Training", steps - first):
-        clouds, rotations = _batch(data, chances, np.random.default_rng([seed, step]))
+        clouds, rotations = _batch(data, chances, np.random.default_rng([seed, step]))  # the same after a resume
         done = (step + 0.5) / steps
         optimiser.param_groups[0]["lr"] = FASTEST_RATE * min(done / WARM_UP, (1 - done) / (1 - WARM_UP))
         optimiser.zero_grad()
-        (model.train()(clouds) - torch.from_numpy(rotations).to(device)).flatten(1).norm(dim=1).mean().backward()
+        errors = model.train()(clouds) - torch.from_numpy(rotations).to(device)
+        loss = errors.flatten(1).norm(dim=1).mean()  # the chordal distance, 2 √2 sin(angle / 2)
+        loss.backward()
         optimiser.step()
-        if (step + 1) * CHECKS // steps > step * CHECKS // steps:
+        if (step + 1) * CHECKPOINTS // steps > step * CHECKPOINTS // steps:
             model.save(checkpoint, {"run": run, "step": step + 1}, _moments(optimiser))
             if held_out:
                 say(f"step {step + 1} of {steps}: {mean_error(model, held_out):.2f} deg on the validation drivers")
@@ -58,33 +74,46 @@ def train(
 
 
 def mean_error(model: PointCloudPose, data: HeadPoseDataset) -> float:
+    """In degrees, over evenly spread frames."""
     rows = np.arange(0, len(data), len(data) // MOST_VALIDATED + 1)
-    found = np.concatenate([model.rotations(data.frames[own]) for own in np.array_split(rows, len(rows) // BATCH + 1)])
+    batches = np.array_split(rows, len(rows) // BATCH + 1)
+    found = np.concatenate([model.rotations(data.frames[batch]) for batch in batches])
     return float(degrees_between(Rotation.from_matrix(found), Rotation.from_matrix(data.rotations[rows])).mean())
 
 
 def _chances(rotations: np.ndarray) -> np.ndarray:
     """Cumulative chances of being drawn. Drivers mostly look ahead, so rare directions are drawn more often."""
-    _, cell, counts = np.unique((rotations[:, :, 0] * 4).round(), axis=0, return_inverse=True, return_counts=True)
-    weights = (counts[cell.ravel()] + 10.0) ** -0.5
+    facing = rotations[:, :, 0]
+    _, cell, counts = np.unique((facing / DIRECTION_CELL).round(), axis=0, return_inverse=True, return_counts=True)
+    weights = (counts[cell.ravel()] + CELL_PRIOR) ** -0.5
     return weights.cumsum() / weights.sum()
 
 
 def _batch(data: HeadPoseDataset, chances: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Heads of other shapes than the drivers': stretched along their own axes, turned, shifted and mirrored."""
+    """(b, n, 3) `straightened` heads and their (b, 3, 3) rotations.
+
+    They get other shapes than the drivers': each is stretched along its own axes, turned and shifted, and every second
+    one is mirrored.
+    """
     rows = np.searchsorted(chances[:-1], rng.random(BATCH))
-    clouds, camera_from_straight = straightened(data.frames[rows][:, rng.permutation(data.frames.shape[1])[:POINTS]])
-    rotations = camera_from_straight.mT @ data.rotations[rows]
-    turned = Rotation.from_rotvec(rng.normal(0, TURN_SD, (BATCH, 3)), degrees=True).as_matrix() @ rotations
-    clouds = (clouds @ rotations * rng.normal(1, STRETCH_SD, (BATCH, 1, 3))) @ turned.mT
-    clouds += rng.normal(0, SHIFT_SD, (BATCH, 1, 3))
-    clouds[::2, :, 0], turned[::2] = -clouds[::2, :, 0], mirrored(turned[::2])
-    return clouds, turned.astype(np.float32)
+    points = rng.permutation(data.frames.shape[1])[:POINTS]
+    clouds, camera_from_straight = straightened(data.frames[rows][:, points])
+    straight_from_head = camera_from_straight.mT @ data.rotations[rows]
+    turns = Rotation.from_rotvec(rng.normal(0, TURN_SD, (BATCH, 3)), degrees=True).as_matrix()
+    turned_from_head = turns @ straight_from_head
+    in_head = clouds @ straight_from_head * rng.normal(1, STRETCH_SD, (BATCH, 1, 3))
+    clouds = in_head @ turned_from_head.mT + rng.normal(0, SHIFT_SD, (BATCH, 1, 3))
+    clouds[::2, :, 0] *= -1
+    turned_from_head[::2] = mirrored(turned_from_head[::2])
+    return clouds, turned_from_head.astype(np.float32)
 
 
 def _moments(optimiser: Any) -> dict[str, np.ndarray]:
-    states = optimiser.state_dict()["state"].items()
-    return {f"optimiser.{index}.{name}": value.cpu().numpy() for index, own in states for name, value in own.items()}
+    return {
+        f"optimiser.{index}.{name}": value.cpu().numpy()
+        for index, state in optimiser.state_dict()["state"].items()
+        for name, value in state.items()
+    }
 
 
 def _resumed(checkpoint: Path, run: str, model: PointCloudPose, optimiser: Any) -> int:
@@ -99,8 +128,9 @@ def _resumed(checkpoint: Path, run: str, model: PointCloudPose, optimiser: Any) 
             )
         model.load_state_dict(PointCloudPose.load(checkpoint).state_dict())
         state: dict[int, dict[str, Any]] = {}
-        for key in (key for key in arrays if key.startswith("optimiser.")):
-            _, index, name = key.split(".")
-            state.setdefault(int(index), {})[name] = torch.from_numpy(arrays[key])
+        for key, array in arrays.items():
+            if key.startswith("optimiser."):
+                _, index, name = key.split(".")
+                state.setdefault(int(index), {})[name] = torch.from_numpy(array)
         optimiser.load_state_dict(optimiser.state_dict() | {"state": state})
         return int(header["step"])
