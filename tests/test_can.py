@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mdmcorpus import open_corpus
+from mdmcorpus.formats import dewesoft
 from mdmcorpus.formats.dbc import decode_signals
 
 DBC = """VERSION ""
@@ -135,10 +136,20 @@ def test_decoded_mdf(raw):
     assert ingested().table("vehicle")[["t", "value"]].values.tolist() == [[0.5, 10], [1.5, 20]]
 
 
-def test_a_missing_extra_is_named(raw, monkeypatch):
+@pytest.mark.parametrize(
+    ("system", "machine", "message"),
+    [
+        ("Linux", "x86_64", "needs the daq extra"),
+        ("Windows", "AMD64", "needs the daq extra"),
+        ("Darwin", "arm64", "only on Windows and on x86-64 Linux"),
+        ("Linux", "aarch64", "only on Windows and on x86-64 Linux"),
+    ],
+)
+def test_a_missing_extra_is_named_where_it_would_help(raw, monkeypatch, system, machine, message):
     (raw / "drive.d7d").write_bytes(b"x")
     monkeypatch.setitem(sys.modules, "dwdatareader", None)
-    assert "needs the daq extra" in refused("ingest", raw)
+    monkeypatch.setattr(dewesoft, "platform", SimpleNamespace(system=lambda: system, machine=lambda: machine))
+    assert message in refused("ingest", raw)
 
 
 def test_fast_dewesoft_channels_are_microphones(raw, monkeypatch):

@@ -1,12 +1,13 @@
 """DEWESoft files, through the vendor's library. Their fastest channels may be microphones, and the rest are signals."""
 
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mdmcorpus.errors import extra
+from mdmcorpus.errors import MdmError, extra
 from mdmcorpus.formats.audio import BLOCK_SECONDS, SoundInfo
 from mdmcorpus.formats.signals import Signal
 
@@ -41,7 +42,16 @@ def sound_blocks(path: Path, first: int) -> Iterator[np.ndarray]:
 
 
 def _open(path: Path) -> Any:
-    return extra("dwdatareader", "daq", path).DWFile(str(path))
+    try:
+        library = extra("dwdatareader", "daq", path)
+    except (MdmError, NotImplementedError, OSError) as error:  # the last two where it lacks this system's library
+        if platform.system() == "Windows" or (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+            raise
+        raise MdmError(
+            f"{path}: DEWESoft's library runs only on Windows and on x86-64 Linux. Use one of those; or, in DEWESoft, "
+            "export the microphones as WAV and the signals as CSV or MDF, and put them in this file's place."
+        ) from error
+    return library.DWFile(str(path))
 
 
 def _microphones(file: Any) -> list[Any]:
