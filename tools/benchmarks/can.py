@@ -10,6 +10,8 @@ import pyarrow as pa
 from benchmarks.common import fresh, mdm, timed
 from mdmcorpus.ingest.can import decode_frames, group_frames
 
+REPEATS = 3
+
 
 def _dbc(messages: int) -> str:
     signals = (
@@ -39,32 +41,39 @@ def write_bus(folder: Path, count: int, rate: float, known: float = 1) -> None:
         )
 
 
+def _decoding_seconds(count: int) -> tuple[float, float]:
+    """mdm's and cantools' time for the same frames in memory. They take turns, and each one's best run counts."""
+    rng = np.random.default_rng(0)
+    messages = {message.frame_id: message for message in cantools.database.load_string(_dbc(40), "dbc").messages}
+    ids = rng.integers(256, 296, count).tolist()
+    payloads = [rng.bytes(8) for _ in range(count)]
+    frames = pa.table(
+        {"device_t": np.arange(count) / 1e3, "device": ["can"] * count, "bus": [0] * count, "id": ids, "data": payloads}
+    )
+    blocks = [frames.slice(start, 2**17) for start in range(0, count, 2**17)]
+    by_key = {("can", 0, frame_id): message for frame_id, message in messages.items()}
+
+    def with_mdm() -> object:
+        return [decode_frames(block, group_frames(block), by_key, set()) for block in blocks]
+
+    def with_cantools() -> object:
+        return [messages[frame_id].decode(payload, decode_choices=False) for frame_id, payload in zip(ids, payloads)]
+
+    ours, theirs = np.min([(timed(with_mdm), timed(with_cantools)) for _ in range(REPEATS)], axis=0)
+    return ours, theirs
+
+
 def decoding(work: Path) -> Iterator[dict[str, Any]]:
-    """Random frames of 40 messages with six signals each, as a candump log."""
-    rng, text = np.random.default_rng(0), _dbc(40)
-    messages = {message.frame_id: message for message in cantools.database.load_string(text, "dbc").messages}
+    """Random frames of 40 messages with six signals each, as a candump log. Every time is the best of `REPEATS`."""
     for count in (100_000, 1_000_000):
-        ids, data = rng.integers(256, 296, count).tolist(), [rng.bytes(8) for _ in range(count)]
-        frames = pa.table(
-            {"device_t": np.arange(count) / 1e3, "device": ["can"] * count, "bus": [0] * count, "id": ids, "data": data}
-        )
-        blocks = [frames.slice(start, 2**17) for start in range(0, count, 2**17)]
-        keyed = {("can", 0, key): message for key, message in messages.items()}
-        ours = timed(
-            lambda blocks=blocks, keyed=keyed: [
-                decode_frames(block, group_frames(block), keyed, set()) for block in blocks
-            ],
-            3,
-        )
-        theirs = timed(
-            lambda ids=ids, data=data: [messages[key].decode(own, decode_choices=False) for key, own in zip(ids, data)]
-        )
+        ours, theirs = _decoding_seconds(count)
         (raw := fresh(work / "can")).mkdir(parents=True)
         write_bus(raw, count, 1000)
         yield {
             "frames": count,
             "cantools / mdm, decoding": theirs / ours,
             "mdm decoding, s": ours,
-            "python-can reading, s": timed(lambda raw=raw: sum(1 for _ in can.LogReader(raw / "can.log"))),
-            "mdm ingest, s": mdm(fresh(work / "can-corpus"), "ingest", raw).seconds,
+            "cantools decoding, s": theirs,
+            "python-can reading, s": timed(lambda raw=raw: sum(1 for _ in can.LogReader(raw / "can.log")), REPEATS),
+            "mdm ingest, s": min(mdm(fresh(work / "can-corpus"), "ingest", raw).seconds for _ in range(REPEATS)),
         }
