@@ -120,7 +120,7 @@ def _light_at(image: np.ndarray, u: float, v: float) -> float:
     """Bilinear interpolation, with no check of bounds. Unsigned indices spare Numba its test for negative ones."""
     left, top = np.uint64(np.int64(u)), np.uint64(np.int64(v))
     right, bottom = left + np.uint64(1), top + np.uint64(1)
-    share_right, share_down = u - np.int64(u), v - np.int64(v)
+    share_right, share_down = u - np.trunc(u), v - np.trunc(v)
     top_left, top_right = LIGHT[image[top, left]], LIGHT[image[top, right]]
     bottom_left, bottom_right = LIGHT[image[bottom, left]], LIGHT[image[bottom, right]]
     upper = top_left + (top_right - top_left) * share_right
@@ -141,12 +141,17 @@ def usable_edges(edges: np.ndarray, tag_count: int, fewest: float, most_reversed
         found[tag] += edges[row, MATCH] == FOUND
         all_reversed[tag] += edges[row, MATCH] == REVERSED
 
-    kept = np.empty((len(edges), FIELDS))
+    usable = np.empty(tag_count, np.bool_)
+    kept_count = 0
+    for tag in range(tag_count):
+        usable[tag] = found[tag] >= fewest and all_reversed[tag] <= most_reversed * found[tag]
+        kept_count += usable[tag] * int(found[tag])
+
+    kept = np.empty((kept_count, FIELDS))
     count = 0
     reversed_in_codes = 0.0
     for row in range(len(edges)):
-        tag = int(edges[row, TAG])
-        if found[tag] < fewest or all_reversed[tag] > most_reversed * found[tag]:
+        if not usable[int(edges[row, TAG])]:
             continue
         if edges[row, MATCH] == FOUND:
             for column in range(FIELDS):
@@ -154,7 +159,7 @@ def usable_edges(edges: np.ndarray, tag_count: int, fewest: float, most_reversed
             count += 1
         elif edges[row, MATCH] == REVERSED:
             reversed_in_codes += edges[row, CODED]
-    return kept[:count].copy(), reversed_in_codes  # a copy, because fits are kept and should hold no spare rows
+    return kept, reversed_in_codes
 
 
 @compiled

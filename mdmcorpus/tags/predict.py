@@ -41,17 +41,21 @@ def predict_edges(
     edges = np.empty((len(body.tag), FIELDS))
     half_cells = np.empty((len(body.tag), HALF_CELL_FIELDS))
     count = 0
+    tag = -1
     for row in range(0, len(body.tag), stride):
+        if body.tag[row] != tag:
+            tag = body.tag[row]
+            facing = rotate(camera_from_body, row_of(body.facing, row))
         middle = row_of(body.middle, row)
         arm = rotate(camera_from_body, middle)
         point = add(arm, translation_of(camera_from_body))
-        if not _is_in_view(lens, point, rotate(camera_from_body, row_of(body.facing, row))):
+        if not _is_in_view(lens, point, facing):
             continue
         u, v, u_by_point, v_by_point = project_point(lens, point)
         delay = lens.delay_by_u * u + lens.delay_by_v * v + lens.delay_at_origin
         drift = scale(_point_velocity(velocity, arm), delay)
 
-        edges[count, TAG] = body.tag[row]
+        edges[count, TAG] = tag
         edges[count, X], edges[count, Y], edges[count, Z] = add(middle, _unrotate(camera_from_body, drift))
         edges[count, U] = u + dot(u_by_point, drift)
         edges[count, V] = v + dot(v_by_point, drift)

@@ -43,7 +43,9 @@ ROUGH_PASSES = [
 ]
 FINAL_PASSES = [Pass(stride=1, fine=True, most_reversed=0.1, starting_noise=None, may_finish=True)] * 4
 FRESH_ROUNDS, CARRIED_ROUNDS = 3, 2  # of the solver in each pass, without and with a previous fit
-CARRIED_NOISE = 1.3  # times the previous fit's
+CARRIED = np.ones(STATE)  # how much of a tag's state holds in the next frame: its biases and, roughly, its noise
+CARRIED[[SHIFT_U, SHIFT_V]] = 0
+CARRIED[NOISE] = 1.3
 MOST_CARRIED = 1  # pixels of bias or noise
 FEWEST_EDGES = 16  # that a tag must show to be used
 SETTLED_TRAVEL = 0.08  # of half a cell: if a fit moves the edges less, they were looked for in the right places
@@ -135,7 +137,7 @@ class Tracker:
             passes = ROUGH_PASSES + FINAL_PASSES
             rounds = FRESH_ROUNDS
         else:
-            state = _carried_state(previous)
+            state = np.minimum(previous.state * CARRIED, MOST_CARRIED)
             passes = FINAL_PASSES
             rounds = CARRIED_ROUNDS
         fit = Fit(pose.copy(), np.empty((0, FIELDS)), state, velocity)
@@ -209,14 +211,6 @@ class Tracker:
         shifted = pose.copy()
         shifted[:3, 3] += self.lens.rays(self.lens.project(centre) + shift) * depth - centre
         return shifted
-
-
-def _carried_state(previous: Fit) -> np.ndarray:
-    """What of the tags' state holds in the next frame: their biases and, roughly, their noise."""
-    state = previous.state.copy()
-    state[:, SHIFT_U : SHIFT_V + 1] = 0
-    state[:, NOISE] *= CARRIED_NOISE
-    return np.minimum(state, MOST_CARRIED)
 
 
 def _mirrored_pose(pose: np.ndarray, centre: np.ndarray, normal: np.ndarray) -> np.ndarray:
