@@ -13,6 +13,7 @@ from mdmcorpus.errors import reading
 from mdmcorpus.formats import catalog, video
 
 BLOCK_SECONDS = 5
+LEAD_SECONDS = 0.5  # decoding starts this early, since a codec needs the packets before a sample
 JITTER_SECONDS = 0.0011  # some containers round packet times to a millisecond
 
 
@@ -65,9 +66,10 @@ def _placed_blocks(container: Any, first: int) -> Iterator[np.ndarray]:
     picture = container.streams.video[0]
     zero = float((picture.start_time or 0) * picture.time_base)
     stream = video.only(container, container.streams.audio[0])
-    rate, tick = stream.codec_context.rate, float(stream.time_base)
+    rate = stream.codec_context.rate
+    tick = float(stream.time_base)
     if first > rate:
-        container.seek(int((zero + first / rate - 0.5) / tick), stream=stream)
+        container.seek(int((zero + first / rate - LEAD_SECONDS) / tick), stream=stream)
     to_float = av.AudioResampler(format="fltp")
     parts: list[np.ndarray] = []
     start = position = first
@@ -85,6 +87,7 @@ def _placed_blocks(container: Any, first: int) -> Iterator[np.ndarray]:
             position += samples.shape[1]
         if position - start >= BLOCK_SECONDS * rate:
             yield np.concatenate(parts, axis=1).T
-            parts, start = [], position
+            parts = []
+            start = position
     if parts:
         yield np.concatenate(parts, axis=1).T

@@ -16,14 +16,15 @@ from mdmcorpus.formats import catalog
 from mdmcorpus.formats.table import read_columns
 
 EXTENDED = 1 << 31  # set in the id of a 29-bit frame, as in a DBC
-DATED = 1e6  # seconds; a later time is a date
+DATED = 1e6  # seconds, or 12 days: longer than any recording, so a later time is a date
+FD_BYTES = 64  # the longest payload
 NO_DATA = -1  # the id of error and remote frames
 SAVVYCAN = {"Time Stamp": "timestamp", "ID": "id", "Extended": "extended", "Bus": "bus", "LEN": "len", "D1": "d1"}
 
 
 @dataclass(frozen=True)
 class Frames:
-    time: np.ndarray
+    time: np.ndarray  # seconds, as the log has them
     bus: np.ndarray
     id: np.ndarray
     data: list[bytes]
@@ -52,7 +53,7 @@ def read_log(path: Path, size: int = 2**17) -> Iterator[Frames]:
 def _frame_id(message: can.Message) -> int:
     if message.is_error_frame or message.is_remote_frame:
         return NO_DATA
-    return message.arbitration_id | EXTENDED * message.is_extended_id
+    return message.arbitration_id | EXTENDED if message.is_extended_id else message.arbitration_id
 
 
 def python_can_messages(path: Path) -> Generator[can.Message]:
@@ -68,8 +69,8 @@ def mdf_messages(path: Path) -> Generator[can.Message]:
 def savvycan_messages(path: Path) -> Generator[can.Message]:
     sheet, columns = read_columns(path, SAVVYCAN)
     numbers = (sheet.numbers(columns[name], whole=True) for name in ("Time Stamp", "Bus", "LEN"))
-    places = [place for byte in range(1, 65) if (place := sheet.find(f"d{byte}")) is not None]
-    places += range(places[-1] + 1, places[-1] + 57)  # an FD frame runs on beyond the header
+    places = [place for byte in range(1, FD_BYTES + 1) if (place := sheet.find(f"d{byte}")) is not None]
+    places += range(places[-1] + 1, places[-1] + 1 + FD_BYTES - 8)  # an FD frame runs on beyond the header
     for index, (row, microseconds, bus, length) in enumerate(zip(sheet.rows, *numbers)):
         try:
             data = bytes(int(row[place].removesuffix(".0"), 16) for place in places[: int(length)])

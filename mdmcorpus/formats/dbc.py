@@ -30,7 +30,8 @@ def read_dbc(path: Path) -> Dbc:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for a DBC. Keep only the bus's part.")
         text = read_text(path)
     text = "\n".join(text.splitlines())
-    messages, faults = _parsed(text), []
+    messages = _parsed(text)
+    faults = []
     if messages is None:
         messages = []
         for block in MESSAGE.finditer(text):
@@ -42,7 +43,11 @@ def read_dbc(path: Path) -> Dbc:
                 faults.append(f"{path.name}, line {line}: the message {block[2]} is faulty and was left out")
         if not messages:
             raise MdmError(f"{path}: defines no CAN message that can be read. Replace it, or move it away.")
-    return Dbc({message.frame_id | EXTENDED * message.is_extended_frame: message for message in messages}, faults)
+    return Dbc({_frame_id(message): message for message in messages}, faults)
+
+
+def _frame_id(message: Any) -> int:
+    return message.frame_id | EXTENDED if message.is_extended_frame else message.frame_id
 
 
 def _parsed(text: str) -> list[Any] | None:
@@ -83,13 +88,16 @@ def _bytes_of(signal: Any) -> range:
 
 
 def _raw(signal: Any, data: np.ndarray) -> np.ndarray:
-    first, length = _first_bit(signal), min(signal.length, 64)
+    """(n,) unscaled values. Each byte is shifted into its place in a 64-bit word."""
+    first = _first_bit(signal)
+    length = min(signal.length, 64)
     bits = np.zeros(len(data), np.uint64)
     for byte in _bytes_of(signal):
         shift = 8 * byte - first if signal.byte_order == "little_endian" else first + length - 8 * byte - 8
         if byte < data.shape[1] and abs(shift) < 64:
             column = data[:, byte].astype(np.uint64)
             bits |= column << np.uint64(shift) if shift >= 0 else column >> np.uint64(-shift)
+    # Up to the word's top and back down: that drops the neighbours' bits, and extends a sign.
     spare = 64 - length
     bits <<= np.uint64(spare)
     if signal.is_float:

@@ -18,6 +18,8 @@ from mdmcorpus.errors import MdmError, reading
 MAX_BYTES = 100 * 2**20
 MAX_NESTING = 100
 IDS = {"TIME_SLOT_ID", "TIME_SLOT_REF1", "TIME_SLOT_REF2", "ANNOTATION_ID", "ANNOTATION_REF", "PREVIOUS_ANNOTATION"}
+ALIGNED, REFERRING, ATTRIBUTES = range(3)  # the parts of a tier in pympi
+PREVIOUS = 2  # of a referring annotation there
 
 Span = tuple[float, float]
 
@@ -54,13 +56,14 @@ def read_eaf(path: Path) -> ElanFile:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for an ELAN file. Split it.")
         tree = parse(path)
         vocabularies = _vocabularies(tree.getroot(), path.parent)
-        properties = {own.get("NAME", ""): own.text or "" for own in tree.iterfind("HEADER/PROPERTY")}
+        properties = {entry.get("NAME", ""): entry.text or "" for entry in tree.iterfind("HEADER/PROPERTY")}
         eaf = _parsed(tree)
         spans = _aligned_spans(eaf)
         _add_referring_spans(eaf, spans)
         annotations = []
         for tier, (aligned, referring, attributes, _) in eaf.tiers.items():
-            values = {key: entry[2] for key, entry in aligned.items()} | {key: e[1] for key, e in referring.items()}
+            values = {key: value for key, (_, _, value, *_) in aligned.items()}
+            values |= {key: value for key, (_, value, *_) in referring.items()}
             about = [attributes.get(name) or None for name in ("PARENT_REF", "PARTICIPANT", "ANNOTATOR")]
             for key, value in values.items():
                 start, end = spans.get(key, (np.nan, np.nan))
@@ -70,16 +73,16 @@ def read_eaf(path: Path) -> ElanFile:
 
 def _vocabularies(root: Any, folder: Path) -> dict[str, list[str]]:
     """Each tier's allowed values. An external vocabulary counts if its file lies beside this one."""
-    external = [folder / _url_parts(own.get("VALUE", ""))[-1] for own in root.iterfind("EXTERNAL_REF[@TYPE='ecv']")]
+    external = [folder / _url_parts(link.get("VALUE", ""))[-1] for link in root.iterfind("EXTERNAL_REF[@TYPE='ecv']")]
     entries: dict[str | None, list[str]] = defaultdict(list)
     for source in [root, *(parse(file).getroot() for file in external if file.is_file())]:
         for vocabulary in source.iterfind("CONTROLLED_VOCABULARY"):
             values = [*vocabulary.iter("CV_ENTRY"), *vocabulary.iter("CVE_VALUE")]
             entries[vocabulary.get("CV_ID")] += [value.text for value in values if value.text]
     kinds = {
-        own.get("LINGUISTIC_TYPE_ID"): own.get("CONTROLLED_VOCABULARY_REF") for own in root.iter("LINGUISTIC_TYPE")
+        kind.get("LINGUISTIC_TYPE_ID"): kind.get("CONTROLLED_VOCABULARY_REF") for kind in root.iter("LINGUISTIC_TYPE")
     }
-    return {own.get("TIER_ID"): entries[kinds.get(own.get("LINGUISTIC_TYPE_REF"))] for own in root.iter("TIER")}
+    return {tier.get("TIER_ID"): entries[kinds.get(tier.get("LINGUISTIC_TYPE_REF"))] for tier in root.iter("TIER")}
 
 
 def _parsed(tree: Any) -> Any:
@@ -111,7 +114,7 @@ def _url_parts(url: str) -> tuple[str, ...]:
 
 def _depth(eaf: Any, tier: str) -> int:
     for depth in range(MAX_NESTING):
-        tier = eaf.tiers[tier][2].get("PARENT_REF")
+        tier = eaf.tiers[tier][ATTRIBUTES].get("PARENT_REF")
         if tier not in eaf.tiers:
             return depth
     raise ValueError(f"tiers nest more than {MAX_NESTING} deep, or in a circle")
@@ -122,7 +125,7 @@ def _aligned_spans(eaf: Any) -> dict[str, Span]:
     times = {slot: time for slot, time in eaf.timeslots.items() if time is not None}
     spans: dict[str, Span] = {}
     for tier in sorted(eaf.tiers, key=lambda tier: _depth(eaf, tier)):
-        aligned = eaf.tiers[tier][0]
+        aligned = eaf.tiers[tier][ALIGNED]
         following = {start: end for start, end, *_ in aligned.values()}
         for start in [slot for slot in following if slot in times]:
             chain = [start, following[start]]
@@ -137,12 +140,12 @@ def _aligned_spans(eaf: Any) -> dict[str, Span]:
 def _add_referring_spans(eaf: Any, spans: dict[str, Span]) -> None:
     """Annotations that refer to one parent share its span evenly, in their stated order."""
     for tier in sorted(eaf.tiers, key=lambda tier: _depth(eaf, tier)):
-        referring = eaf.tiers[tier][1]
+        referring = eaf.tiers[tier][REFERRING]
         children = defaultdict(list)
         for key, (parent, *_) in referring.items():
             children[parent].append(key)
         for parent, keys in children.items():
-            following = {referring[key][2]: key for key in keys}
+            following = {referring[key][PREVIOUS]: key for key in keys}
             ordered = [following.get(None, keys[0])]
             while ordered[-1] in following and len(ordered) < len(keys):
                 ordered.append(following[ordered[-1]])

@@ -8,7 +8,8 @@ from mdmcorpus.errors import MdmError
 from mdmcorpus.formats.elan import Annotation, ElanFile
 from mdmcorpus.formats.table import Sheet, as_seconds, read_sheet
 
-ROUNDING = 0.0025
+ROUNDING = 0.0025  # seconds by which two columns of one time may differ, each being rounded to a millisecond
+LEAST_IN_ORDER = 0.8  # the share of rows that must end after they begin, for two columns to be those times
 
 
 def is_annotation(row: list[str]) -> bool:
@@ -23,8 +24,10 @@ def read_elan_text(path: Path) -> ElanFile:
     for index, row in enumerate(sheet.rows):
         if not is_annotation(row):
             raise sheet.fault(index, "is not a tier, two times and a value", "Correct it, or ingest the .eaf instead.")
-    tiers, width = sheet.texts(0), max(map(len, sheet.rows), default=0)
+    tiers = sheet.texts(0)
+    width = max(map(len, sheet.rows), default=0)
     times = [_seconds(sheet.texts(column)) for column in range(width + 1)]
+    # A participant's name may be a number, but is the same throughout a tier.
     by_tier = len(set(zip(tiers, sheet.texts(1)))) == len(set(tiers)) < len(tiers)
     begin = column = 2 if np.isnan(times[1]).any() or by_tier else 1
 
@@ -34,7 +37,7 @@ def read_elan_text(path: Path) -> ElanFile:
     while repeats(times[begin]):
         column += 1
     start, end = times[begin], times[column]
-    if not np.mean(end >= start) > 0.8 or np.isnan(start + end).any():
+    if not np.mean(end >= start) > LEAST_IN_ORDER or np.isnan(start + end).any():
         raise MdmError(f"{path}: has no begin and end times. Export it again with both, or ingest the .eaf instead.")
     while repeats(end, end - start):
         column += 1

@@ -36,7 +36,8 @@ def xml_text(text: str) -> str:
 
 
 def _add(parent: Element, tag: str, text: str | None = None, /, **attributes: object) -> Element:
-    element = SubElement(parent, tag, {key: xml_text(str(own)) for key, own in attributes.items() if own is not None})
+    given = {key: xml_text(str(value)) for key, value in attributes.items() if value is not None}
+    element = SubElement(parent, tag, given)
     element.text = text and xml_text(text)
     return element
 
@@ -49,9 +50,9 @@ def _bytes(root: Element) -> bytes:
 def _urls(path: str) -> tuple[str, str]:
     """ELAN wants an absolute address, and turns to the relative one when that leads nowhere. This one names no disk."""
     path = re.sub(r"[%#\[\]]", lambda found: f"%{ord(found[0]):02X}", path)
-    return f"file:///{'/'.join(PurePosixPath(path).parts[-2:])}", f"file:///{path.lstrip('/')}" if Path(
-        path
-    ).is_absolute() else f"./{path}"
+    absolute = f"file:///{'/'.join(PurePosixPath(path).parts[-2:])}"
+    relative = f"file:///{path.lstrip('/')}" if Path(path).is_absolute() else f"./{path}"
+    return absolute, relative
 
 
 def eaf_bytes(
@@ -73,7 +74,8 @@ def eaf_bytes(
     for name, value in {**properties, "lastUsedAnnotationId": str(len(times) // 2)}.items():
         _add(header, "PROPERTY", value, NAME=name)
 
-    order, slots = _add(root, "TIME_ORDER"), {}
+    order = _add(root, "TIME_ORDER")
+    slots = {}
     for number, index in enumerate(sorted(range(len(times)), key=times.__getitem__), 1):
         slots[index] = _add(order, "TIME_SLOT", TIME_SLOT_ID=f"ts{number}", TIME_VALUE=times[index]).get("TIME_SLOT_ID")
     count = 0
@@ -105,7 +107,7 @@ def _add_types(root: Element, tiers: Sequence[Tier]) -> None:
 
 def series_files(stem: str, rows: pd.DataFrame, panels: Sequence[Sequence[str]]) -> Iterator[tuple[str, bytes]]:
     """The samples, their tracks' settings, and the panels that show them. `rows` is indexed by the file's seconds."""
-    names = [re.sub(r"[\s,;]+", "_", name) for name in rows]
+    names = [re.sub(r"[\s,;]+", "_", name) for name in rows.columns]
     samples = rows.to_csv(header=False, na_rep="NaN", float_format="%.3f", lineterminator="\n")
     yield f"{stem}.csv", f"#{','.join(['seconds', *names])}\n{samples}".encode()
 

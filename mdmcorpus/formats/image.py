@@ -7,6 +7,9 @@ import numpy as np
 
 from mdmcorpus.errors import reading
 
+WHITE_PERCENTILE = 99.8  # of a deep picture's values; the few above it are glints
+GAMMA = 2.2  # of the usual tone curve
+
 
 def read_image(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     with reading(path, "a picture"):
@@ -26,7 +29,8 @@ def as_8_bit(grey: np.ndarray) -> np.ndarray:
     if grey.dtype == np.uint8:
         return grey
     grey = np.nan_to_num(grey)
-    return (255 * (grey / max(np.percentile(grey, 99.8), 1e-9)).clip(0, 1) ** (1 / 2.2)).round().astype(np.uint8)
+    white = max(np.percentile(grey, WHITE_PERCENTILE), 1e-9)
+    return (255 * (grey / white).clip(0, 1) ** (1 / GAMMA)).round().astype(np.uint8)
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

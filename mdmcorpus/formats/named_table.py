@@ -38,7 +38,7 @@ def read_named(
         )
     for name in wanted.values():
         if name not in rows and name not in optional:
-            needed = ", ".join(own for own in wanted.values() if own not in optional)
+            needed = ", ".join(column for column in wanted.values() if column not in optional)
             cause = unknown("column", name, map(str, rows)) if len(rows.columns) else "has no header"
             raise MdmError(
                 f"{path}: {str(cause).rstrip('.')}{'' if str(cause).endswith('?') else '.'} It needs: {needed}"

@@ -16,8 +16,11 @@ from mdmcorpus.errors import MdmError, listed, reading
 
 MAX_BYTES = 512 * 2**20
 PEEK_BYTES = 2**15
+JUDGED_CHARACTERS = 2**16  # from which the separator is chosen
+HEADER_ROWS = 30  # among which a header is looked for
 SIGNAL_TIME_COLUMN = r"(t|time|timestamps?|zeit)(in)?(?P<unit>s|sec|seconds|ms|us|μs|ns)?"
 SEPARATORS = ("\t", ";", "|", ",", " ")
+SEPARATOR_WEIGHTS = {" ": 0.4, ",": 0.6}  # these also occur inside cells, so the other separators win over them
 NOTHING = {"", "na", "n/a", "nan", "null", "none", "#n/a", "-"}
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
 PLAIN_NUMBER = re.compile(f"({NUMBER.pattern})?")
@@ -104,12 +107,14 @@ def read_sheet(path: Path, header: str | None = None, peek: bool = False) -> She
         if path.stat().st_size > MAX_BYTES and not peek:
             raise MdmError(f"{path}: is over the limit of {MAX_BYTES >> 20} MB for a text table. Split it.")
         text = read_text(path, PEEK_BYTES if peek else -1)
-        separator = max(SEPARATORS, key=lambda separator: _fit(text[:65536], separator))
+        separator = max(SEPARATORS, key=lambda separator: _fit(text[:JUDGED_CHARACTERS], separator))
         rows = dict(_rows(text, separator))
-    lines, names = list(rows), []
-    for line in lines[:30]:
+    lines = list(rows)
+    names: list[str] = []
+    for line in lines[:HEADER_ROWS]:
         if header and any(re.fullmatch(header, plain(cell)) for cell in rows[line]):
-            names, lines = rows[line], [other for other in rows if other > line]
+            names = rows[line]
+            lines = [other for other in rows if other > line]
         elif names and any(map(is_number, rows[line])):
             break
     lines = [line for line in lines if rows[line] != names and not COMMENT.fullmatch(rows[line][0])]
@@ -152,8 +157,7 @@ def _fit(text: str, separator: str) -> float:
     widths = Counter(len(cells) for _, cells in _rows(text, separator))
     width, count = max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
     share = sum(rows for cells, rows in widths.items() if cells > 1) / max(1, widths.total())
-    # Spaces and commas also occur inside cells, so the other separators win over them.
-    return 0 if width == 1 or not count else share * {" ": 0.4, ",": 0.6}.get(separator, 1)
+    return 0 if width == 1 or not count else share * SEPARATOR_WEIGHTS.get(separator, 1)
 
 
 def as_seconds(text: str) -> float | None:

@@ -17,6 +17,8 @@ PLANAR_8_BIT = {"yuv420p", "yuvj420p", "yuv422p", "yuvj422p", "yuv444p", "yuvj44
 # Cameras write tags that are not UTF-8. PyAV 19 takes those by itself, and no longer has the option.
 ANY_METADATA = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 OPEN_VIDEOS = 4
+SHORTEST_SEEK = 0.25  # seconds; a nearer frame is reached by decoding on
+SEEK_LEADS = (0, 1, 10, 1e5)  # seconds before a frame at which seeking is tried; the last is before any file's start
 REMEDY = "Copy it again from the camera. If the camera died while recording, let it repair the file first."
 
 
@@ -82,7 +84,8 @@ class _Reader:
     """An open video, which goes on from its last frame where that is quicker than a seek."""
 
     def __init__(self, path: Path, threads: int) -> None:
-        self.container, self.lock = open_container(path), threading.Lock()
+        self.container = open_container(path)
+        self.lock = threading.Lock()
         self._stream = only(self.container, self.container.streams.video[0])
         self._stream.codec_context.thread_count = threads
         self._stream.codec_context.thread_type = "FRAME"
@@ -91,13 +94,15 @@ class _Reader:
         self._wanted = 0
 
     def frame(self, pts: int) -> Any:
-        frame, self._frame = self._frame, None
+        frame = self._frame
+        self._frame = None  # if decoding fails, the next call seeks
         if frame is None or pts < self._wanted or _keyframe_between(self._stream, frame.pts, pts):
             self._frames = _frames_from(self.container, self._stream, pts)
             frame = next(self._frames, None)
         while frame is not None and frame.pts < pts:
             frame = next(self._frames, None)
-        self._frame, self._wanted = frame, pts
+        self._frame = frame
+        self._wanted = pts
         return frame if frame is not None and frame.pts == pts and not frame.is_corrupt else None
 
 
@@ -123,7 +128,7 @@ def picture_at(path: Path, pts: int) -> np.ndarray | None:
 
 def _keyframe_between(stream: Any, now: int, wanted: int) -> bool:
     """Whether seeking would skip enough frames to be worth it."""
-    if (wanted - now) * stream.time_base < 0.25:
+    if (wanted - now) * stream.time_base < SHORTEST_SEEK:
         return False
     entry = stream.index_entries.search_timestamp(wanted)
     return entry < 0 or stream.index_entries[entry].timestamp > now
@@ -131,11 +136,11 @@ def _keyframe_between(stream: Any, now: int, wanted: int) -> bool:
 
 def _frames_from(container: Any, stream: Any, pts: int) -> Iterator[Any]:
     """Frames from one at or before `pts`. With reordered frames a seek can land late, and is tried earlier."""
-    for seconds in (0, 1, 10, 1e5):
+    for seconds in SEEK_LEADS:
         container.seek(pts - int(seconds / stream.time_base), stream=stream)
         frames = _undamaged(container, stream)
         first = next(frames, None)
-        if first is not None and (first.pts <= pts or seconds == 1e5):
+        if first is not None and (first.pts <= pts or seconds == SEEK_LEADS[-1]):
             yield first
             yield from frames
             return
@@ -148,7 +153,8 @@ def _undamaged(container: Any, stream: Any) -> Iterator[Any]:
         try:
             frames = packet.decode()
         except av.InvalidDataError:
-            frames, damaged = [], True
+            damaged = True
+            continue
         for frame in frames:
             damaged = frame.is_corrupt or (damaged and not frame.key_frame)
             if not damaged:
