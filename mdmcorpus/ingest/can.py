@@ -23,6 +23,7 @@ from mdmcorpus.settings.session import Can
 from mdmcorpus.store.records import ROW_GROUP, Output
 
 Key = tuple[str, int, int]  # device, bus, frame id
+Seen = dict[Key, Counter[int]]  # how many frames had each length of payload
 
 
 def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Output) -> list[dict[str, Any]]:
@@ -35,10 +36,11 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
     else:
         out.write_parts("can_frames", progress(_frames(layout), "Reading CAN logs"))
 
-    seen: dict[Key, Counter[int]] = defaultdict(Counter)
+    seen: Seen = defaultdict(Counter)
     ends: dict[str, float] = defaultdict(float)
     for frames, groups in _grouped(out.file("can_frames")):
-        lengths, times = _payloads(frames)[1], frames["device_t"].to_numpy()
+        _, lengths, _ = _payloads(frames)
+        times = frames["device_t"].to_numpy()
         for key, rows in groups.items():
             seen[key].update(dict(zip(*np.unique(lengths[rows], return_counts=True))))
             ends[key[0]] = max(ends[key[0]], times[rows].max())
@@ -48,13 +50,7 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
     out.write_parts("can", chain(progress(decoded, "Decoding CAN"), _signal_tables(layout, ends, names, out)))
     ingest_vehicle(settings, names, out)
 
-    for device, bus in sorted({key[:2] for key in seen}):
-        counts = [(key, size, n) for key in seen if key[:2] == (device, bus) for size, n in seen[key].items()]
-        lost = [(key, n) for key, size, n in counts if key not in messages or size < messages[key].length]
-        total, ids = sum(n for *_, n in counts), len({key for key, _ in lost})
-        out.note(
-            f"{device}: {total} CAN frames on bus {bus}; {sum(n for _, n in lost)} of them, with {ids} ids, not decoded"
-        )
+    _note_undecoded(seen, messages, out)
     if seen and not dbcs:
         out.warn("no DBC: put the car's .dbc file beside the CAN log and ingest again to decode it")
     logs = [
@@ -62,6 +58,20 @@ def ingest_can(layout: Layout, settings: Can, kept_frames: Path | None, out: Out
         for file in layout.of("can") + layout.of("signals")
     ]
     return logs + [file._asdict() | {"device": None} for file in layout.of("dbc")]
+
+
+def _note_undecoded(seen: Seen, messages: dict[Key, Any], out: Output) -> None:
+    for device, bus in sorted({key[:2] for key in seen}):
+        keys = [key for key in seen if key[:2] == (device, bus)]
+        lost = Counter[Key]()
+        for key in keys:
+            for length, count in seen[key].items():
+                if key not in messages or length < messages[key].length:
+                    lost[key] += count
+        total = sum(seen[key].total() for key in keys)
+        out.note(
+            f"{device}: {total} CAN frames on bus {bus}; {lost.total()} of them, with {len(lost)} ids, not decoded"
+        )
 
 
 def _frames(layout: Layout) -> Iterator[dict[str, Any]]:
@@ -86,13 +96,18 @@ def _frames(layout: Layout) -> Iterator[dict[str, Any]]:
 def _signal_tables(layout: Layout, ends: dict[str, float], names: set[Name], out: Output) -> Iterator[dict[str, Any]]:
     """Signals that came decoded. Their times count from the device's zero, unless they are dates."""
     for file in layout.of("signals"):
-        unread, count, zero, device = [], 0, None, file.device or ""
+        device = file.device or ""
+        unread = []
+        count = 0
+        zero = None
         for signal in read_signals(layout.root / file.path):
             if not isinstance(signal, Signal):
                 unread.append(signal)
             elif len(signal.times):
-                zero = zero if zero is not None else signal.times[0] * (signal.times[0] > DATED)
-                ends[device], count = max(ends[device], signal.times[-1] - zero), count + 1
+                if zero is None:
+                    zero = signal.times[0] if signal.times[0] > DATED else 0.0
+                ends[device] = max(ends[device], signal.times[-1] - zero)
+                count += 1
                 names.add(name := Name(device, None, Path(file.path).stem, signal.name, signal.unit))
                 for first in range(0, len(signal.times), ROW_GROUP):
                     times, values = (column[first : first + ROW_GROUP] for column in (signal.times, signal.values))
@@ -126,7 +141,7 @@ def _payloads(frames: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return bounds[:-1], np.diff(bounds), np.frombuffer(data.buffers()[2] or b"", np.uint8)
 
 
-def _assign(seen: dict[Key, Counter[int]], dbcs: dict[str, Dbc], settings: Can, out: Output) -> dict[Key, Any]:
+def _assign(seen: Seen, dbcs: dict[str, Dbc], settings: Can, out: Output) -> dict[Key, Any]:
     """The message that each id stands for on its bus. One id means different things on different buses."""
     buses = sorted({key[:2] for key in seen})
     fits = {
@@ -164,7 +179,8 @@ def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dic
     A frame that is shorter than its message is not that message.
     """
     starts, lengths, payload = _payloads(frames)
-    decoded, counts = [], np.zeros(len(frames), np.int32)
+    decoded = []
+    counts = np.zeros(len(frames), np.int32)  # of the signals in each frame
     for key in sorted(groups.keys() & messages.keys()):
         message = messages[key]
         rows = groups[key][lengths[groups[key]] >= message.length]
@@ -177,12 +193,18 @@ def decode_frames(frames: pa.Table, groups: dict[Key, np.ndarray], messages: dic
     if not decoded:
         return {}
     free = counts.cumsum() - counts  # each frame's next row of the result
-    value, signal_of = np.empty(counts.sum()), np.empty(counts.sum(), np.int32)
+    value = np.empty(counts.sum())
+    signal_of = np.empty(counts.sum(), np.int32)  # each row's index in `decoded`
     for index, (_, rows, values) in enumerate(decoded):
         places = free[rows]
-        value[places], signal_of[places], free[rows] = values, index, places + 1
+        value[places] = values
+        signal_of[places] = index
+        free[rows] = places + 1
     columns = {"device_t": frames["device_t"].to_numpy().repeat(counts), "value": value}
     for column, entries in zip(Name._fields, zip(*(name for name, *_ in decoded))):
-        own = pa.array(entries, pa.int64()) if column == "bus" else pa.array(entries, pa.string()).dictionary_encode()
-        columns[column] = own.take(signal_of)
+        if column == "bus":
+            by_signal = pa.array(entries, pa.int64())
+        else:
+            by_signal = pa.array(entries, pa.string()).dictionary_encode()
+        columns[column] = by_signal.take(signal_of)
     return columns

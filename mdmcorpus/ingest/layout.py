@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -106,11 +106,12 @@ def _walk(folder: Path, stamps: dict[str, list[int] | None], parts: tuple[str, .
     if len(parts) > MAX_DEPTH:
         raise MdmError(f"{folder}: is over {MAX_DEPTH} folders deep, or links to itself. Name a session's folder.")
     stamps["/".join(parts)] = stamp(folder)
-    names, sequences = [], Counter[str]()
+    names = []
+    sequences = set()
     for entry in os.scandir(folder):
         if not CLUTTER.fullmatch(name := entry.name.lower()):
             if name.endswith(NUMBERED) and "*" in (pattern := frame_pattern(name)):
-                sequences[pattern] += 1
+                sequences.add(pattern)
             else:
                 names.append(entry.name)
     yield from ((*parts, pattern) for pattern in sorted(sequences))
@@ -127,20 +128,29 @@ def recordings(layout: Layout, device: str) -> tuple[list[list[RawFile]], list[s
             f"{(layout.root / videos[0].path).parent}: holds videos that are not one camera's ({videos[0].path} to "
             f"{videos[-1].path}). Give each camera its own folder. For a folder of sessions, name each: RAW/*"
         )
-    chapters: dict[tuple[str, str], dict[int, RawFile]] = defaultdict(dict)
+    chapters: dict[str, dict[int, RawFile]] = defaultdict(dict)
     for file in videos:
-        path = Path(file.path)
-        name = GOPRO.fullmatch(path.stem)
-        number = int(name["chapter"] or 0) + (path.stem[:2].upper() in ("GO", "GP")) if name else 1
-        if chapters[key := (name["recording"], "") if name else ("", file.path)].setdefault(number, file) != file:
+        key, number = _chapter(file.path)
+        if chapters[key].setdefault(number, file) != file:
             raise MdmError(f"{layout.root / file.path}: repeats {chapters[key][number].path}. Move one of them away.")
     found: list[list[RawFile]] = []
     missing = []
-    for key in sorted(chapters, key=lambda key: natural("".join(key))):
+    for key in sorted(chapters, key=natural):
         for number, file in sorted(chapters[key].items()):
             if number - 1 in chapters[key]:
                 found[-1].append(file)
             else:
                 found.append([file])
-                missing += [f"the chapter before {file.path}"] * (number > 1)
+                if number > 1:
+                    missing.append(f"the chapter before {file.path}")
     return found, missing
+
+
+def _chapter(path: str) -> tuple[str, int]:
+    """A video's recording, and its chapter's number from 1. Any but a GoPro's is a recording by itself."""
+    stem = Path(path).stem.upper()
+    if not (name := GOPRO.fullmatch(stem)):
+        return path, 1
+    number = int(name["chapter"] or 0)
+    counts_from_0 = stem.startswith(("GO", "GP"))  # older cameras write GOPR0041, then GP010041
+    return name["recording"], number + 1 if counts_from_0 else number

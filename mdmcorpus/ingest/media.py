@@ -69,12 +69,14 @@ def index_media(layout: Layout, settings: SessionSettings, out: Output) -> Media
 def _add_videos(media: Media, layout: Layout, device: str, out: Output) -> None:
     """Recordings follow each other in device time. How long the camera paused between them is for sync to find."""
     found, missing = recordings(layout, device)
-    start, count = 0.0, 0
+    start = 0.0
+    count = 0
     for recording, chapters in enumerate(found):
         for file in chapters:
             index = catalog.read(catalog.VIDEO_INDEX, layout.root / file.path)
             row = file._asdict() | {"recording": recording, "start": start, "duration": index.duration}
-            media.files.append(row := row | {"first_frame": count, "continues": file != chapters[0]})
+            row |= {"first_frame": count, "continues": file != chapters[0]}
+            media.files.append(row)
             media.add_sound(row, layout.root / file.path, 0)
             frames = {"stream": device, "frame": count + np.arange(len(index.pts)), "device_t": start + index.times}
             media.frames.append(frames | {"pts": index.pts, "keyframe": index.keyframe})
@@ -82,7 +84,8 @@ def _add_videos(media: Media, layout: Layout, device: str, out: Output) -> None:
                 raise MdmError(f"{layout.root / file.path}: is cut short, yet chapters follow. Copy it again.")
             if index.lost:
                 out.warn(f"{file.path} is cut short: its last {index.lost} frames are gone")
-            start, count = start + index.duration, count + len(index.pts)
+            start += index.duration
+            count += len(index.pts)
     if found:
         parts = f" in {sum(map(len, found))} files" if len(layout.of("video", device)) > 1 else ""
         parts += f", {len(found)} recordings" if len(found) > 1 else ""
@@ -102,8 +105,9 @@ def _add_depth(media: Media, layout: Layout, device: str, settings: SessionSetti
         raise MdmError(f"{folder}: the device {device!r} has both video and depth. Give each its own folder.")
     # Of several exports of one recording, pictures are the quickest to read.
     depths.sort(key=lambda file: ("depth" not in file.path.lower(), not file.path.endswith(PICTURES)))
-    depth, names = depths[0], sequences[depths[0]]
-    read_depth((layout.root / depth.path).with_name(names[0]))
+    depth = depths[0]
+    names = sequences[depth]
+    read_depth((layout.root / depth.path).with_name(names[0]))  # so that an unreadable export is refused now
     stamps = layout.of("timestamps", device)
     times = _depth_times(layout, depth, names, stamps, settings)
     row = {"device": device, "recording": 0, "start": 0.0, "duration": float(times[-1]), "first_frame": 0}
@@ -125,7 +129,7 @@ def _depth_times(
     layout: Layout, depth: RawFile, names: list[str], stamps: list[RawFile], settings: SessionSettings
 ) -> np.ndarray:
     where = layout.root / depth.path
-    fps = next((own.fps for name, own in settings.devices.items() if name.lower() == depth.device), None)
+    fps = next((device.fps for name, device in settings.devices.items() if name.lower() == depth.device), None)
     if len(stamps) > 1:
         raise MdmError(f"{where}: has several time stamp files ({stamps[0].path}, {stamps[1].path}). Keep one.")
     if stamps:

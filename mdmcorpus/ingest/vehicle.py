@@ -18,7 +18,7 @@ NAMES = {
     "accelerator": ("accelerator", "acceleratorpedal"),
     "brake": ("brake", "brakepressure"),
 }
-UNITS = {
+UNITS = {  # factors to metres a second, and to degrees
     "speed": {"m/s": 1, "mps": 1, "km/h": 1 / 3.6, "kph": 1 / 3.6, "kmh": 1 / 3.6, "mph": 0.44704},
     "steering": {"deg": 1, "degree": 1, "degrees": 1, "°": 1, "rad": 180 / math.pi},
 }
@@ -38,13 +38,13 @@ def ingest_vehicle(settings: Can, decoded: set[Name], out: Output) -> None:
     """Write `vehicle` from the `can` table that this step has just written, which holds these signals."""
     can = ds.dataset(out.file("can"))
     signals = sorted(decoded, key=str)
+    stated = {str(name): setting for name, setting in settings.signals.items()}
     chosen = {}
     for name, usual in NAMES.items():
-        if signals and (setting := settings.signals.get(name)):  # type: ignore[call-overload]
-            chosen[name] = _resolve(name, setting, signals)
-        elif len(alike := [signal for signal in signals if plain(signal.signal) in usual]) == 1 and (
-            scale := _scale(name, alike[0].unit)
-        ):
+        alike = [signal for signal in signals if plain(signal.signal) in usual]
+        if signals and name in stated:
+            chosen[name] = _resolve(name, stated[name], signals)
+        elif len(alike) == 1 and (scale := _scale(name, alike[0].unit)):
             chosen[name] = alike, scale
     out.write_parts("vehicle", (rows for name in chosen for rows in _samples(can, name, *chosen[name])))
     if signals:
@@ -60,9 +60,9 @@ def _resolve(name: str, setting: Signal, signals: list[Name]) -> tuple[list[Name
     where = f"can.signals.{name} in session.toml"
     parts = []
     for wanted in setting.signals:
-        found = [one for one in signals if wanted in (one.signal, f"{one.message}.{one.signal}")]
+        found = [known for known in signals if wanted in (known.signal, f"{known.message}.{known.signal}")]
         if not found:
-            raise unknown(f"decoded signal ({where})", wanted, {one.signal for one in signals})
+            raise unknown(f"decoded signal ({where})", wanted, {known.signal for known in signals})
         parts += found
     if len({(part.device, part.bus, part.message) for part in parts}) > 1:
         places = listed(f"{part.message}.{part.signal} on bus {part.bus}" for part in parts)
@@ -79,8 +79,8 @@ def _resolve(name: str, setting: Signal, signals: list[Name]) -> tuple[list[Name
 
 def _samples(can: Any, name: str, parts: list[Name], scale: float) -> Iterator[dict[str, Any]]:
     wanted = pc.field("signal").isin([part.signal for part in parts])
-    for key, own in zip(("device", "bus", "message"), parts[0]):
-        wanted &= pc.field(key).is_null() if own is None else pc.field(key) == own
+    for column, entry in zip(("device", "bus", "message"), parts[0]):
+        wanted &= pc.field(column).is_null() if entry is None else pc.field(column) == entry
     rows = can.to_table(columns=["device_t", "signal", "value"], filter=wanted).to_pandas()
     columns = [rows[rows["signal"] == part.signal] for part in parts]
     if len({len(column) for column in columns}) > 1:
