@@ -67,6 +67,22 @@ def test_every_model_learns_and_predicts_the_same_after_loading(name):
     assert all(array.dtype != object for array in np.load("model.npz", allow_pickle=False).values())
 
 
+@pytest.mark.parametrize(
+    ("name", "arrays"),
+    [
+        ("default", "lengths inducing whitening mean noise doubt prior calibration radii"),
+        ("linear", "coefficients sd"),
+        ("network", "networks sd"),
+        ("density", "networks"),
+        ("gp-neural", "networks inputs hyperparameters coefficients weights whitening log_likelihood"),
+    ],
+)
+def test_model_files_keep_the_arrays_of_format_1(name, arrays):
+    save_model(make_model(name, 20).fit(*wavy(20)), "model.npz")
+    expected = {f"all.{array}_" for array in f"n_features_in flat centre scale {arrays}".split()}
+    assert set(np.load("model.npz")) == {"header", *expected}
+
+
 def test_the_help_names_every_model_and_loads_none():
     assert ",".join(MODELS) in "".join(mdm("gaze", "train", "--help").split())
     command = [sys.executable, "-X", "importtime", "-m", "mdmcorpus", "--help"]
@@ -115,8 +131,8 @@ def test_repeating_a_glance_s_frames_adds_no_evidence():
     rows = KNOWN.groupby("glance").head(1).iloc[::6]
     longer = rows.loc[rows.index.repeat(np.where(rows["azimuth"] > true_distribution(rows)[0][:, 0], 30, 1))]
     means = [
-        GazeGP().fit(own[INPUTS], own["azimuth"], own["driver"], glances=own["glance"]).predict(rows[INPUTS])
-        for own in (rows, longer)
+        GazeGP().fit(data[INPUTS], data["azimuth"], data["driver"], glances=data["glance"]).predict(rows[INPUTS])
+        for data in (rows, longer)
     ]
     assert abs(np.mean(means[1] - means[0])) < 0.7
 
