@@ -1,21 +1,28 @@
 """Ingest, synchronise, calibrate and label multimodal driver-monitoring recordings."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
-from mdmcorpus.errors import MdmError
+from mdmcorpus.errors import MdmError, NoMatchWarning
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from mdmcorpus import models
-    from mdmcorpus.store.corpus import Corpus, Session, open_corpus
+    from mdmcorpus.api.corpus import Corpus, open_corpus
+    from mdmcorpus.api.lens import Lens
+    from mdmcorpus.api.session import Session
 
-__all__ = ["Corpus", "MdmError", "Session", "models", "open_corpus"]
+__all__ = ["Corpus", "Lens", "MdmError", "NoMatchWarning", "Session", "models", "open_corpus"]
+_HOMES = {"open_corpus": "api.corpus", "Corpus": "api.corpus", "Session": "api.session", "Lens": "api.lens"}
 
 
-def __getattr__(name: str) -> Any:
-    """Import the store and the models on first use, so that `mdm --help` loads nothing heavy."""
+def __getattr__(name: str) -> _typing.Any:
+    """Import the API and the models on first use, so that `mdm --help` loads nothing heavy."""
     if name == "models":
-        return import_module("mdmcorpus.models")
-    if name in __all__:
-        return getattr(import_module("mdmcorpus.store.corpus"), name)
+        return _importlib.import_module("mdmcorpus.models")
+    if name in _HOMES:
+        return getattr(_importlib.import_module(f"mdmcorpus.{_HOMES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

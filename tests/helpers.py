@@ -1,15 +1,21 @@
 import contextlib
 import io
+import json
+import shutil
 import tomllib
 from pathlib import Path
 
 import av
 import numpy as np
+import pandas as pd
 import pytest
 import tomli_w
 
 from mdmcorpus import open_corpus
 from mdmcorpus.cli import main
+from mdmcorpus.graph.steps import STEPS
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.store.corpus import CorpusFolder
 
 
 def run(*arguments):
@@ -39,8 +45,41 @@ def ingested(raw="s"):
     return open_corpus()[Path(raw).name]
 
 
-def snapshot(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file() and path.suffix != ".lock"}
+def stored(session):
+    """What lies beneath a public session: its files, records and clocks."""
+    return SessionView(session.path)
+
+
+def rig_table(name, number=1):
+    return pd.read_parquet(CorpusFolder(Path("corpus")).numbered("rig")[number].file(name))
+
+
+@contextlib.contextmanager
+def remaking(session):
+    """Gives a set that holds, afterwards, the steps which ran meanwhile."""
+
+    def runs():
+        return {step: record.folder for step in STEPS if (record := stored(session).record(step))}
+
+    before, remade = runs(), set()
+    yield remade
+    remade.update(step for step, folder in runs().items() if before.get(step) != folder)
+
+
+def with_lens_scaled(camera, scale):
+    """Adds a rig 2 that is rig 1 with another focal length for one camera, without the time of a calibration."""
+    shutil.copytree("corpus/rigs/1", "corpus/rigs/2")
+    record = json.loads(Path("corpus/rigs/2/rig.json").read_text())
+    record["facts"] |= {"number": 2, "source": "another"}
+    for axis in ("fx", "fy"):
+        record["facts"]["lenses"][camera][axis] *= scale
+    Path("corpus/rigs/2/rig.json").write_text(json.dumps(record))
+    return 2
+
+
+def snapshot(folder, pattern="*"):
+    files = (path for path in Path(folder).rglob(pattern) if path.is_file() and path.suffix != ".lock")
+    return {path: path.read_bytes() for path in files}
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from helpers import editing, mdm, refused
 
 from mdmcorpus import open_corpus
 from mdmcorpus.geometry.pose import Pose, degrees_between, from_angles
-from mdmcorpus.label import cap
+from mdmcorpus.label import cap, cap_chunk
 from mdmcorpus.settings.rig import Family
 from mdmcorpus.simulate import Car, Drive, write_rig, write_session
 from mdmcorpus.simulate.cameras import Optics, VideoCamera
@@ -17,7 +17,8 @@ from mdmcorpus.simulate.compare import paired, rotation_errors
 from mdmcorpus.simulate.drive import HIDDEN, Script, moving
 from mdmcorpus.simulate.render import Tag
 from mdmcorpus.tags.sequence import track
-from mdmcorpus.tags.tracker import TagSet, Tracker
+from mdmcorpus.tags.tagset import TagSet
+from mdmcorpus.tags.tracker import Tracker
 
 SHORT = Drive(seconds=7, devices=("cap",), sound=False)
 
@@ -112,19 +113,19 @@ def test_a_lone_tag_that_turns_through_facing_the_camera_never_flips(distance):
 
 
 def test_an_interrupted_run_resumes_to_the_result_of_any_number_of_workers(lab, monkeypatch):
-    wanted, run, done = lab.table("cap_pose"), cap.Chunk.run, []
+    wanted, run, done = lab.table("cap_pose"), cap.Chunk.track, []
 
-    def interrupted(chunk):
+    def interrupted(chunk, folder):
         if done:
             raise OSError(28, "No space left on device")
-        done.append(run(chunk))
+        done.append(run(chunk, folder))
 
     (lab.path / "cap.json").unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(cap.Chunk, "run", interrupted)
+        patch.setattr(cap.Chunk, "track", interrupted)
         assert "No space left" in refused("label", "--only", "cap", "--jobs", 1)
     clips = []
-    monkeypatch.setattr(cap, "track", lambda *arguments: clips.append(1) or track(*arguments))
+    monkeypatch.setattr(cap_chunk, "track", lambda *arguments: clips.append(1) or track(*arguments))
     mdm("label", "--only", "cap", "--jobs", 3)
     assert len(clips) == 1
     pd.testing.assert_frame_equal(lab.table("cap_pose"), wanted)

@@ -48,6 +48,7 @@ def test_links_lead_somewhere(page):
         assert anchor in ["", *(re.sub(r"[.,']", "", heading.lower()).replace(" ", "-") for heading in headings)]
 
 
-def test_generated_files_are_up_to_date():
+def test_generated_files_are_up_to_date(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tools")
     for path, text in runpy.run_path(str(ROOT / "tools/generate.py"))["generated"]().items():
         assert (ROOT / path).read_text(encoding="utf-8") == text, "run tools/generate.py"

@@ -99,7 +99,7 @@ def test_csv_holds_no_formula_and_no_more_rows_than_a_sheet(private, monkeypatch
     file.write_text("my own sums")
     assert "has changed" in refused("export", "--csv") and file.read_text() == "my own sums"
 
-    monkeypatch.setattr("mdmcorpus.store.steps.ROW_GROUP", 4)
+    monkeypatch.setattr("mdmcorpus.store.writing.ROW_GROUP", 4)
     monkeypatch.setattr(spreadsheet, "SHEET_ROWS", 10)
     numbered_video("s/cam.mp4", 20)
     ingested()

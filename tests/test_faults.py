@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from helpers import ingested, mdm, numbered_video, refused, snapshot
+from helpers import ingested, mdm, numbered_video, refused, snapshot, stored
 
 from mdmcorpus import MdmError, open_corpus
 from mdmcorpus.simulate.files import write_eaf
@@ -50,8 +50,8 @@ def values():
 def test_a_kill_leaves_the_old_or_the_new_and_the_next_run_finishes(small, moment):
     annotate("new")
     assert subprocess.run([sys.executable, "-c", KILLED, str(moment), "run", "s"], capture_output=True).returncode == 9
-    stored = [pd.read_parquet(small.file(name))["value"][0] for name in ("statements", "annotations")]
-    assert stored == ["new" if moment > commit else "old" for commit in (1, 4)]
+    kept = [pd.read_parquet(stored(small).file(name))["value"][0] for name in ("statements", "annotations")]
+    assert kept == ["new" if moment > commit else "old" for commit in (1, 4)]
     assert pd.read_parquet("export/annotations")["value"][0] == "old"
     mdm("run", "s")
     assert values() == (["new"], ["new"])
@@ -112,7 +112,7 @@ def test_a_changed_raw_file_is_not_served(small):
     numbered_video("s/cam.mp4", 25, first=100)
     with pytest.raises(MdmError, match=r"cam\.mp4 has changed"):
         small.image("cam", 0)
-    assert "stale:   ingest, annotate, sync" in mdm("status")
+    assert "stale:   ingest, sync" in mdm("status")
     assert "mdm ingest" in refused("sync")
     assert "cam.mp4 is changed" in refused("validate")
     assert len(ingested().table("frames")) == 25
@@ -143,7 +143,7 @@ def test_a_stored_session_is_not_replaced_by_another_or_by_a_part_of_itself(smal
 
 @pytest.mark.parametrize("cut", [False, True], ids=["flipped", "cut short"])
 def test_a_damaged_table_is_never_served_and_is_made_again(lab, cut):
-    wanted, file = lab.table("head_pose"), lab.file("head_pose")
+    wanted, file = lab.table("head_pose"), stored(lab).file("head_pose")
     data = bytearray(file.read_bytes())
     data[len(data) // 3] ^= 1
     file.write_bytes(data[: len(data) - 100 * cut])

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import editing, mdm, refused
+from helpers import editing, mdm, refused, stored
 
 from mdmcorpus import open_corpus
 from mdmcorpus.geometry.pose import Rotation, degrees_between, direction_of, pose_of
@@ -104,12 +104,12 @@ def test_a_stabilised_camera_gives_no_head_pose(lab):
 
 
 def test_marker_values_match_in_any_spelling_and_an_edit_tracks_nothing_again(lab):
-    cap = lab.file("cap_pose")
+    cap = stored(lab).file("cap_pose")
     values = ["14", " 14 ", "14.0", "Marker 14", "#014", "41", "1.4", ""]
     text = annotate(*(("gaze_MARKERS", 1 + n, 1.5 + n, value) for n, value in enumerate(values)))
     assert "'41' at 6.00 s, '1.4' at 7.00 s, '' at 8.00 s" in text
     assert lab.table("gaze").groupby("glance")["target"].first().tolist() == ["14"] * 5
-    assert lab.file("cap_pose") == cap
+    assert stored(lab).file("cap_pose") == cap
 
 
 def test_frames_with_two_targets_have_none(lab):

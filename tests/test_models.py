@@ -288,7 +288,7 @@ def test_a_corpus_s_regions_fall_on_their_targets(lab):
     redness = frames[0][..., 0] - frames[0][..., 2]
     target = lab.table("gaze", start=4.5, end=4.54).iloc[0]
     row, column = np.argwhere(redness > 0.8 * redness.max()).mean(0)
-    far = lab.rig.lens("road").rays(np.array([column, row]))
+    far = lab.lens("road").rays(np.array([column, row]))
     assert len(frames) == 6
     assert np.degrees(np.arctan(-far[0])) == pytest.approx(target.azimuth, abs=8)
     assert "no prediction at 12.0" in refused("gaze", "project", "gaze.npz", "demo", "--at", 12)

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import mdm, refused, snapshot
+from helpers import mdm, refused, snapshot, stored
 
 from mdmcorpus import MdmError, open_corpus
 from mdmcorpus.simulate import errors_against
@@ -81,17 +81,17 @@ def test_status_leads_from_one_step_to_the_next(demo):
 
 
 def test_a_corrected_clock_makes_later_steps_stale_but_costs_no_tracking(lab):
-    cap, clap = lab.file("cap_pose"), lab.table("claps", where={"device": "face"}).iloc[0]
+    cap, clap = stored(lab).file("cap_pose"), lab.table("claps", where={"device": "face"}).iloc[0]
     mdm("export", "--parquet")
     mdm("sync", "demo", "--clap", f"face={clap.device_t + 0.1}")
-    assert "stale:   face, head, board, gaze" in mdm("status")
+    assert "stale:   board, gaze" in mdm("status")
     with pytest.raises(MdmError, match=r"out of date\. Run: mdm label demo"):
         lab.table("gaze")
     assert "left out" in mdm("export", "--parquet")
     assert not list(Path("export/gaze").iterdir())
     before = lab.table("annotations")["start"]
     mdm("label")
-    assert lab.file("cap_pose") == cap
+    assert stored(lab).file("cap_pose") == cap
     assert len(lab.table("gaze"))
     mdm("sync", "demo", "--clap", "face=auto")
     np.testing.assert_allclose(lab.table("annotations")["start"] - before, 0.1, atol=0.002)

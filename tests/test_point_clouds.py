@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import mdm, refused
+from helpers import mdm, refused, stored
 
 import mdmcorpus
 from mdmcorpus.analysis.frame_labels import frame_labels
@@ -26,13 +26,13 @@ def sweeps(tmp_path_factory):
     for driver in range(5):
         (sweep := SweepSession(driver, 4, 0.1)).write(raw := folder / f"s{driver}")
         mdm("ingest", raw, "--corpus", folder / "corpus")
-        sweep.label(mdmcorpus.open_corpus(folder / "corpus")[raw.name])
+        sweep.label(stored(mdmcorpus.open_corpus(folder / "corpus")[raw.name]))
     return folder / "corpus"
 
 
 def test_the_head_is_found_in_every_frame_that_has_one(sweeps):
     session = mdmcorpus.open_corpus(sweeps)["s2"]
-    labels = frame_labels(session, "picoflex")[["camera_x", "camera_y", "camera_z"]].to_numpy()
+    labels = frame_labels(stored(session), "picoflex")[["camera_x", "camera_y", "camera_z"]].to_numpy()
     for frame, eyes in enumerate(labels):
         assert np.linalg.norm(find_head(points := session.points("picoflex", frame))[1] - eyes) < 0.13
     wall = np.stack(np.meshgrid(*[np.linspace(-0.4, 0.4, 150)] * 2, [0.6]), axis=-1).reshape(-1, 3)

@@ -7,9 +7,8 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import editing, mdm, refused
+from helpers import editing, mdm, refused, rig_table
 
-from mdmcorpus import open_corpus
 from mdmcorpus.calibrate.folder import RigFolder
 from mdmcorpus.formats.image import write_image
 from mdmcorpus.formats.lens import read_lens
@@ -29,7 +28,7 @@ def rig(demo):
 
 
 def markers(number=1):
-    return pd.read_parquet(open_corpus().versions("rig")[number].file("markers"))[["x", "y", "z"]].to_numpy()
+    return rig_table("markers", number)[["x", "y", "z"]].to_numpy()
 
 
 def test_the_template_s_tags_print_at_true_size():

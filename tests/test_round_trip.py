@@ -10,10 +10,11 @@ import pandas as pd
 import pympi
 import pytest
 import xmlschema
-from helpers import ingested, mdm, number_in, numbered_video, refused, snapshot
+from helpers import ingested, mdm, number_in, numbered_video, refused, snapshot, stored
 
 from mdmcorpus import MdmError, open_corpus
 from mdmcorpus.simulate.files import write_eaf
+from mdmcorpus.store.facts import SyncFacts
 
 SPAN = ["tier", "start", "end", "value"]
 
@@ -63,7 +64,9 @@ def test_every_video_is_linked_at_its_offset(lab, truth):
     right = truth["annotations"].query("tier == 'Gaze_markers'")["start"].min()
     assert len(eaf.media_descriptors) == 4
     for link in eaf.media_descriptors:
-        path = Path("export", link["RELATIVE_MEDIA_URL"]).resolve().relative_to(lab.raw.resolve()).as_posix()
+        path = (
+            Path("export", link["RELATIVE_MEDIA_URL"]).resolve().relative_to(stored(lab).raw.path.resolve()).as_posix()
+        )
         clock, origin = clocks.loc[files.loc[path, "device"]], int(link["TIME_ORIGIN"]) / 1000
         assert clock["offset"] + clock["rate"] * (files.loc[path, "start"] + start + origin) == pytest.approx(
             right, abs=0.005
@@ -101,7 +104,7 @@ def test_proposals_lie_on_glances_and_never_become_labels(lab):
 
 def test_an_edit_changes_only_itself_and_relabels_gaze_without_tracking(lab):
     before, gaze, raw = spans(lab), lab.table("gaze"), snapshot("raw")
-    kept = {step: lab.record(step).folder for step in ("sync", "cap", "face", "head", "board")}
+    kept = {step: stored(lab).record(step).folder for step in ("sync", "cap", "face", "head", "board")}
     mdm("export", "--elan")
     start, end, old = sorted(pympi.Elan.Eaf("export/demo.eaf").get_annotation_data_for_tier("Gaze_markers"))[0]
     edited("export/demo.eaf", add=[("Gaze_markers", start, end, "21")], remove=[("Gaze_markers", 0)])
@@ -113,7 +116,7 @@ def test_an_edit_changes_only_itself_and_relabels_gaze_without_tracking(lab):
     assert_same(now.loc[[first]], before.loc[[first]].assign(value="21"))
     changed = lab.table("gaze")["target"] != gaze["target"]
     assert set(gaze["target"][changed]) == {old} and set(lab.table("gaze")["target"][changed]) == {"21"}
-    assert {step: lab.record(step).folder for step in kept} == kept and snapshot("raw") == raw
+    assert {step: stored(lab).record(step).folder for step in kept} == kept and snapshot("raw") == raw
     assert lab.earlier_annotations().query("version == 1")[SPAN].sort_values(SPAN, ignore_index=True).equals(before)
     assert "nothing to do" in mdm("ingest", "export/demo.eaf", "raw/demo")
     mdm("export", "--elan")
@@ -201,7 +204,7 @@ def test_proxies_hear_the_clap_together(lab):
             frames = list(container.decode(audio=0))
         sound = np.abs(np.concatenate([frame.to_ndarray()[0] for frame in frames]))[: round(1.6 * frames[0].rate)]
         onset = frames[0].time + np.argmax(sound > 0.4 * sound.max()) / frames[0].rate
-        assert onset == pytest.approx(lab.fact("sync", "clap"), abs=0.004)
+        assert onset == pytest.approx(stored(lab).facts(SyncFacts).clap, abs=0.004)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import cantools
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import editing, mdm, refused
+from helpers import editing, mdm, refused, rig_table, stored
 
 from mdmcorpus import open_corpus
 from mdmcorpus.formats.dbc import decode_signals, read_dbc
@@ -22,7 +22,8 @@ from mdmcorpus.geometry.pose import Pose, degrees_between
 from mdmcorpus.geometry.squares import body_pose, square_poses
 from mdmcorpus.models import GazeGP, LinearGaze
 from mdmcorpus.tags.detect import detect, prepared
-from mdmcorpus.tags.tracker import TagSet, Tracker
+from mdmcorpus.tags.tagset import TagSet
+from mdmcorpus.tags.tracker import Tracker
 
 
 @pytest.fixture
@@ -132,7 +133,7 @@ def test_an_oxygen_file_is_refused_with_the_export_to_make(real):
 def test_real_claps_in_an_echoing_room(real):
     assert "more than a frame" in real("claps/pi*.flac")
     session = open_corpus()["s"]
-    assert [session.clock(name).to_session(4.7) - 4.7 for name in ("pi2", "pi3")] == pytest.approx(
+    assert [stored(session).clock(name).to_session(4.7) - 4.7 for name in ("pi2", "pi3")] == pytest.approx(
         [0.022, 0], abs=0.002
     )
 
@@ -157,7 +158,7 @@ def test_a_real_lens_and_rigid_body(shared):
         rig |= {"cap": {"tag_size": 0.02, "tags": list(range(200, 210))}, "cameras": {"back": {"file": "lens.yaml"}}}
     assert float(re.search(r"10 of 10 tags, ([\d.]+) px", mdm("calibrate", "rig"))[1]) <= 0.35
 
-    body = TagSet.from_rows("tag36h11", pd.read_parquet(open_corpus().versions("rig")[1].file("rig_tags")))
+    body = TagSet.from_rows("tag36h11", rig_table("rig_tags"))
     images = [read_grey(path) for path in photos.glob("*.png")]
     # From one small tag, the detector's own pose is degrees off.
     pairs = [detector_and_tracker(image, body, lens) for image in images if len(detect(image, body.family)) > 1]

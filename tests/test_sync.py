@@ -5,7 +5,7 @@ import numpy as np
 import pympi
 import pytest
 import soundfile
-from helpers import editing, ingested, mdm, refused, run
+from helpers import editing, ingested, mdm, refused, run, stored
 
 from mdmcorpus import open_corpus
 from mdmcorpus.simulate import sound
@@ -44,7 +44,7 @@ def test_hard_cases_are_aligned_and_unrelated_ones_refused(seed):
     truth = write_hard_session(Path("s"), seed, 40)
     session = ingested()
     code, text = run("sync")
-    for name, verdict in judged(session, truth).items():
+    for name, verdict in judged(stored(session), truth).items():
         recorder = truth[name]
         if recorder is None:
             assert verdict.outcome == "unrelated"
@@ -101,7 +101,7 @@ def test_dropped_samples_start_a_new_stretch(raw, sources, lost):
     session = ingested()
     mdm("sync")
     device_times = np.arange(0, 45, 0.1)
-    errors = session.clock("b").to_session(device_times) - recorder.session_time(device_times)
+    errors = stored(session).clock("b").to_session(device_times) - recorder.session_time(device_times)
     assert np.nanmax(np.abs(errors)) < 0.002
     assert np.isfinite(errors).mean() > 0.75
 

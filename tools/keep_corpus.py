@@ -16,8 +16,8 @@ from mdmcorpus import open_corpus
 from mdmcorpus.label import cap
 from mdmcorpus.pipeline.pools import local_pool
 from mdmcorpus.pipeline.runner import Runner
+from mdmcorpus.query.corpus import CorpusView
 from mdmcorpus.simulate import Car, Drive, write_rig, write_session
-from mdmcorpus.store.corpus import Corpus
 from mdmcorpus.store.records import FORMAT
 from mdmcorpus.store.tables import TABLES
 
@@ -35,11 +35,11 @@ def summary(rows: pd.DataFrame) -> dict[str, float]:
 def main(target: Path) -> None:
     write_rig(Path("rig"), Car())
     write_session(Path("kept"), Car(), Drive(seconds=8, slip=0))
-    cap.SAMPLED_FRAMES = 2  # they would be most of its size
+    cap.MOST_SAMPLED = 2  # they would be most of its size
     with local_pool() as pool:
-        runner = Runner(Corpus(Path("corpus")), pool, print, sys.exit)
+        runner = Runner(CorpusView(Path("corpus")), pool, print, sys.exit)
         [session] = runner.ingest([Path("kept")])
-        session.add_tiers(pd.DataFrame({"tier": ["added"], "start": 1.0, "end": 2.0, "value": "é"}))
+        open_corpus()["kept"].add_tiers(pd.DataFrame({"tier": ["added"], "start": 1.0, "end": 2.0, "value": "é"}))
         runner.label([session], rig=runner.calibrate(Path("rig")))
     subprocess.run([sys.executable, "-m", "mdmcorpus", "export", "--elan", "--splits"], check=True)
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.annotations.markers import marker_key
+from mdmcorpus.annotations.tiers import tier
 from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.formats.table import plain
-from mdmcorpus.label.gaze import marker_key
-from mdmcorpus.query.align import tier
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.query.session import SessionView
 
 RULE = (
     "Two spans match if they overlap by at least {overlap:.0%} of the longer one. Each span matches at most once, "
@@ -17,7 +17,7 @@ RULE = (
 )
 
 
-def agreement(sessions: Sequence[SessionStore], tiers: Sequence[str], overlap: float) -> pd.DataFrame:
+def agreement(sessions: Sequence[SessionView], tiers: Sequence[str], overlap: float) -> pd.DataFrame:
     """A row for each session that two have annotated, and one, with a null `session`, for all of them together.
 
     The two sides are two tiers; or, of one tier, its two annotators or else its two files.

@@ -1,6 +1,7 @@
 """Scoring head-pose estimators against the labels: table III of the corpus paper, and more."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ from scipy.special import stdtrit
 
 from mdmcorpus.analysis.estimates import Estimates
 from mdmcorpus.analysis.frame_labels import frame_labels
-from mdmcorpus.annotations.protocol import protocol_columns
+from mdmcorpus.annotations.protocol import protocol_at
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import ANGLES, QUATERNION, Rotation, angles_of, degrees_between, spread
 from mdmcorpus.progress import progress
@@ -59,7 +60,7 @@ def _frames(parts: Sequence[Estimates], max_sd: float) -> Iterator[pd.DataFrame]
                 raise MdmError(f"{part.file}: covers frames that another file covers too. Keep one of them.")
             answers[part.frames], given[part.attempted] = part.cabin_from_head.as_quat(), True
             _check_degrees(part, rows)
-        activity = pd.Series(protocol_columns(session, rows["t"].to_numpy())["activity"], dtype="str")
+        activity = protocol_at(session, rows["t"].to_numpy())["activity"].astype("string")
         about = {
             "glasses": session.settings.driver.glasses or "not stated",
             "activity": activity.str.strip().fillna("none"),
@@ -96,7 +97,7 @@ def _sums(rows: pd.DataFrame, others: list[pd.DataFrame], absolute: bool, driver
     sides = {"none": own} if absolute else {"head": own, "cabin": own}
     if scored.any() and not absolute:
         sides = {"head": own * (own.inv() * true).mean(), "cabin": (true * own.inv()).mean() * own}
-    groups = {
+    groups: dict[str, Any] = {
         "all": "all",
         "rotation": pd.cut(turn, [*TURNS.values(), 181], right=False, labels=list(TURNS)),
         "driver": driver,

@@ -12,8 +12,8 @@ from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.formats.named_table import read_named
 from mdmcorpus.formats.openface import is_openface, read_openface
 from mdmcorpus.geometry.pose import ANGLES, CAMERA_FROM_FACING, Rotation, from_angles
-from mdmcorpus.label.cameras import Spans
-from mdmcorpus.store.corpus import Session
+from mdmcorpus.query.placements import placements
+from mdmcorpus.query.session import SessionView
 
 OPENFACE = "OpenFace"
 
@@ -21,7 +21,7 @@ OPENFACE = "OpenFace"
 @dataclass(frozen=True)
 class Estimates:
     file: Path
-    session: Session
+    session: SessionView
     stream: str
     frames: np.ndarray  # that were answered
     cabin_from_head: Rotation
@@ -30,7 +30,7 @@ class Estimates:
 
 
 def read_estimators(
-    paths: Sequence[Path], sessions: Mapping[str, Session], session: str | None, stream: str | None
+    paths: Sequence[Path], sessions: Mapping[str, SessionView], session: str | None, stream: str | None
 ) -> dict[str, list[Estimates]]:
     """A table is one estimator, named after its file. All of OpenFace's files together are one."""
     session = session or (next(iter(sessions)) if len(sessions) == 1 else None)
@@ -50,13 +50,13 @@ def read_estimators(
     return estimators
 
 
-def table_estimates(rows: pd.DataFrame, file: Path, sessions: Mapping[str, Session]) -> list[Estimates]:
+def table_estimates(rows: pd.DataFrame, file: Path, sessions: Mapping[str, SessionView]) -> list[Estimates]:
     if rows.empty or rows["session"].isna().any():
         raise MdmError(f"{file}: has no rows, or a row without a session. Give each a session and a frame.")
     found = []
     names = [rows[name].astype("string").fillna("").str.lower() for name in ("session", "stream")]
     for (name, stream), own in rows.groupby(names):
-        session = _session(name, sessions, file)
+        session = _session(str(name), sessions, file)
         stream = _stream(str(stream) or session.rig.settings.cap.camera, session, file)
         attempted = range(len(session.table("frames", ["frame"], where={"stream": stream})))
         frames = _checked(own["frame"], attempted, f"{file}: {session.name}, {stream!r}")
@@ -66,15 +66,15 @@ def table_estimates(rows: pd.DataFrame, file: Path, sessions: Mapping[str, Sessi
     return found
 
 
-def _session(name: str, sessions: Mapping[str, Session], file: Path) -> Session:
+def _session(name: str, sessions: Mapping[str, SessionView], file: Path) -> SessionView:
     names = {own.casefold(): own for own in sessions}
     if name.casefold() not in names:
         raise MdmError(f"{file}: {unknown('session', name, sessions)}")
     return sessions[names[name.casefold()]]
 
 
-def _stream(name: str, session: Session, file: Path) -> str:
-    if name.lower() not in (cameras := session.devices("video", "depth")):
+def _stream(name: str, session: SessionView, file: Path) -> str:
+    if name.lower() not in (cameras := session.cameras):
         raise MdmError(f"{file}: {unknown(f'camera in {session.name} named', name, cameras)}")
     return name.lower()
 
@@ -91,7 +91,7 @@ def _checked(numbers: pd.Series, attempted: range, where: str) -> np.ndarray:
     return frames.astype(int)
 
 
-def _openface(file: Path, sessions: Mapping[str, Session], name: str | None, stream: str | None) -> Estimates:
+def _openface(file: Path, sessions: Mapping[str, SessionView], name: str | None, stream: str | None) -> Estimates:
     """OpenFace names its file after the video, which is a chapter or the whole of a camera's recording."""
     stem, folders = file.stem.lower(), [part.casefold() for part in reversed(file.absolute().parts[:-1])]
     if stem.endswith(".aligned"):
@@ -108,7 +108,7 @@ def _openface(file: Path, sessions: Mapping[str, Session], name: str | None, str
         [stream.lower()] if stream else [part for part in [*stem.split("."), *folders[:1]] if part in session.devices()]
     )
     if not (stream := next(iter(hints or (own["device"] if len(own) == 1 else [])), None)):
-        cameras = listed(session.devices("video", "depth"))
+        cameras = listed(session.cameras)
         raise MdmError(f"{file}: is not named after one video of {session.name}. Pass --stream, with one of: {cameras}")
     stream = _stream(stream, session, file)
     times = session.table("frames", ["device_t"], where={"stream": stream})["device_t"].to_numpy()
@@ -119,7 +119,7 @@ def _openface(file: Path, sessions: Mapping[str, Session], name: str | None, str
     if len(chapter) and chapter.iloc[0] == 0 and numbers.max() >= attempted.stop:  # joined under the first's name
         attempted = range(len(times))
     frames = _checked(numbers, attempted, f"{file}: {session.name}, {stream!r}")
-    places, placed, _ = Spans.of(session, "cameras", stream).at(times[frames])
+    places, placed, _ = placements(session, stream).at(times[frames])
     if len(frames) and not placed.any():
         return Estimates(file, session, stream, frames, CAMERA_FROM_FACING.inv() * camera_from_head, attempted, False)
     nearest = pd.Series(np.arange(len(frames))).where(placed).ffill().bfill().to_numpy(int)

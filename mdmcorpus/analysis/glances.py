@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.annotations.markers import marker_names
+from mdmcorpus.annotations.tiers import tier
 from mdmcorpus.formats.table import plain
-from mdmcorpus.label.gaze import marker_names
-from mdmcorpus.query.align import covering, tier
+from mdmcorpus.query.align import covering
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.rig import Zone
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.store.facts import IngestFacts
 
 OFF_ROAD, NO_ACTIVITY = "(off the road)", "(none)"
 LONG = 2.0  # seconds
@@ -18,14 +20,14 @@ LIKELY = 0.5  # the probability from which a frame is taken to be in a zone
 SPAN = ["start", "end", "zone"]
 
 
-def tier_spans(session: SessionStore, name: str | None, zones: Mapping[str, Zone], road: str) -> pd.DataFrame:
+def tier_spans(session: SessionView, name: str | None, zones: Mapping[str, Zone], road: str) -> pd.DataFrame:
     """A tier's values are its zones, but a marker stands for the zone that lists it. Without a name, these are the
     protocol's glances: at markers, and at the road."""
     annotations, tiers = session.table("annotations"), session.settings.tiers
     spans = tier(annotations, name or tiers.markers)
     spans = spans.assign(zone=spans["value"].str.strip().str.casefold())
     if name is None or plain(name) == plain(tiers.markers):
-        markers = list(session.rig.settings.markers.tags) if session.fact("rig", "settings") else []
+        markers = list(session.rig.settings.markers.tags) if session.record("rig") else []
         named = marker_names(spans["value"], markers) if markers else spans["zone"]
         owners = {marker: zone for zone in reversed(list(zones)) for marker in zones[zone].markers}
         spans = spans.assign(zone=[owners.get(own, f"marker {own}") if pd.notna(own) else "" for own in named])
@@ -37,7 +39,7 @@ def tier_spans(session: SessionStore, name: str | None, zones: Mapping[str, Zone
 def frame_spans(times: np.ndarray, probabilities: pd.DataFrame) -> pd.DataFrame:
     """Runs of frames whose likeliest zone is the same. `probabilities` has a column `p_<zone>` for each."""
     shares, step = probabilities.fillna(0).to_numpy(), np.nanmedian(np.diff(times))
-    names = np.array([name.removeprefix("p_") for name in probabilities])
+    names = np.array([str(name).removeprefix("p_") for name in probabilities])
     ends = np.fmin(np.append(times[1:], np.nan), times + 1.5 * step)
     ends[-1] = times[-1] + step
     frames = pd.DataFrame({"start": times, "end": ends, "zone": names[shares.argmax(1)]})
@@ -52,10 +54,10 @@ def _joined(spans: pd.DataFrame, gap: float) -> pd.DataFrame:
     )
 
 
-def _pieces(session: SessionStore, spans: pd.DataFrame) -> pd.DataFrame:
+def _pieces(session: SessionView, spans: pd.DataFrame) -> pd.DataFrame:
     """The session, cut wherever the zone or the activity changes. A piece that two zones claim has none."""
     activities = tier(session.table("annotations"), session.settings.tiers.activity).reset_index(drop=True)
-    bounds = np.unique([0, session.fact("ingest", "seconds"), *pd.concat([spans, activities])[SPAN[:2]].stack()])
+    bounds = np.unique([0, session.facts(IngestFacts).seconds, *pd.concat([spans, activities])[SPAN[:2]].stack()])
     bounds = bounds[np.isfinite(bounds)]
     middles = (bounds[1:] + bounds[:-1]) / 2
     zone, claims = np.full(len(middles), None), np.zeros(len(middles), int)
@@ -79,7 +81,7 @@ def _glances(pieces: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def glance_table(
-    sessions: Iterable[tuple[SessionStore, pd.DataFrame]], road: Sequence[str], source: str
+    sessions: Iterable[tuple[SessionView, pd.DataFrame]], road: Sequence[str], source: str
 ) -> pd.DataFrame:
     """For each driver, activity and zone, from each session's spans. `OFF_ROAD` joins all zones but the road's."""
     parts = [_pieces(session, spans) for session, spans in sessions]

@@ -13,10 +13,13 @@ from mdmcorpus.analysis.paper_pose import paper_poses
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import ANGLES, FORWARD_FROM_CAMERA, Rotation, angles_of, pose_of, spread
 from mdmcorpus.progress import parallel
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.query.lenses import camera_lens
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.store.facts import CapFacts
 from mdmcorpus.tags import edges as e
 from mdmcorpus.tags.solver import NOISE, STATE
-from mdmcorpus.tags.tracker import STILL, Fit, TagSet, Tracker
+from mdmcorpus.tags.tagset import TagSet
+from mdmcorpus.tags.tracker import STILL, Fit, Tracker
 
 SUBSETS = 16  # of each size in each frame; where there are more, so many are drawn
 MOST_FRAMES = 1500  # of a whole corpus
@@ -78,12 +81,12 @@ def _subsets(tags: int, size: int, rng: np.random.Generator) -> np.ndarray:
     return np.array([np.isin(np.arange(tags), chosen) for chosen in combinations(range(tags), size)])
 
 
-def _samples(session: SessionStore, most: int, first: int, seed: int) -> Iterator[Sample]:
+def _samples(session: SessionView, most: int, first: int, seed: int) -> Iterator[Sample]:
     rows = session.table("tag_samples")
     if rows.empty:
         return
     rig, frames = session.rig, np.random.default_rng(seed).permutation(rows["frame"].unique())[:most]
-    lens = rig.lens(rig.settings.cap.camera, session.fact("cap", "shape"))
+    lens = camera_lens(session, rig.settings.cap.camera, session.facts(CapFacts).shape)
     tracker = Tracker(TagSet.from_rows(rig.settings.family, session.table("cap_model")), lens)
     poses = session.table("cap_pose", where={"frame": frames}).set_index("frame")
     for number, (frame, tags) in enumerate(rows[rows["frame"].isin(frames)].groupby("frame"), first):
@@ -97,7 +100,7 @@ def _samples(session: SessionStore, most: int, first: int, seed: int) -> Iterato
 
 
 def subset_reliability(
-    sessions: Sequence[SessionStore], pool: Executor, seed: int = 0, most_frames: int = MOST_FRAMES
+    sessions: Sequence[SessionView], pool: Executor, seed: int = 0, most_frames: int = MOST_FRAMES
 ) -> pd.DataFrame:
     """For each estimator, subset size and axis: the mean and sd of the absolute difference from all tags, in degrees.
 
@@ -122,7 +125,7 @@ def subset_reliability(
             error = np.sqrt(pulls @ pulls * frames / (frames - 1)) if frames > 1 else np.nan
             sd = np.sqrt(share @ (own[axis] - mean) ** 2)
             table.append(
-                (estimator, int(size), axis, mean, sd, error, unposed, frames, len(own), (own["weight"] == 1).all())
+                (estimator, size, axis, mean, sd, error, unposed, frames, len(own), (own["weight"] == 1).all())
             )
     return pd.DataFrame(
         table,
@@ -150,7 +153,7 @@ def fewest_tags(table: pd.DataFrame, degrees: float = 1) -> pd.DataFrame:
     return table.groupby(["estimator", "axis"])[["n_tags", "mean"]].apply(fewest).unstack()[ANGLES]
 
 
-def tags_seen(sessions: Sequence[SessionStore]) -> pd.DataFrame:
+def tags_seen(sessions: Sequence[SessionView]) -> pd.DataFrame:
     """How many frames rest on each number of tags."""
     counts = (
         pd.concat(session.table("cap_pose", ["n_tags"])["n_tags"].value_counts() for session in sessions)

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from mdmcorpus.geometry.pose import ANGLES, POSITION
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.query.session import SessionView
 
 GAZE = ["frame", "t", "azimuth", "elevation", "direction_sd", "source", "target", "glance", "protocol_step", "driving"]
 
 
-def training_table(session: SessionStore) -> pd.DataFrame:
+def training_table(session: SessionView) -> pd.DataFrame:
     """A row for each frame with both a head pose and a gaze direction."""
     head = session.table("head_pose", ["frame", *POSITION, *ANGLES, "method"])
     rows = (

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.ndimage import find_objects, label
 
 from mdmcorpus.geometry.pose import POSITION, direction_of
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.query.session import SessionView
 
 USUAL_GAIN = 0.6  # the head's share of a gaze shift, for a driver who has too few annotated glances to tell
 FEWEST_GLANCES = 8
@@ -37,14 +37,14 @@ class HeadTurns:
     glances: pd.DataFrame  # at markers
 
     @classmethod
-    def of(cls, session: SessionStore) -> "HeadTurns":
+    def of(cls, session: SessionView) -> "HeadTurns":
         head = session.table("head_pose", ["t", *POSITION, "yaw", "pitch"])
         facing = head[["yaw", "pitch"]] * np.array([1, -1])
         turn = (facing - facing.median()).to_numpy()
         columns = ["frame", "t", "glance", "target", "azimuth", "elevation"]
         gaze = session.table("gaze", columns, where={"source": "marker"}).dropna()
-        gaze = gaze.assign(across=turn[gaze["frame"], 0], up=turn[gaze["frame"], 1]).groupby(["glance", "target"])
-        glances = gaze[["azimuth", "elevation", "across", "up"]].median().assign(t=gaze["t"].min()).reset_index()
+        each = gaze.assign(across=turn[gaze["frame"], 0], up=turn[gaze["frame"], 1]).groupby(["glance", "target"])
+        glances = each[["azimuth", "elevation", "across", "up"]].median().assign(t=each["t"].min()).reset_index()
         return cls(head, turn, session.table("markers").dropna(subset="x"), glances)
 
     @property

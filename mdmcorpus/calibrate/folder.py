@@ -2,12 +2,14 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.formats.catalog import suffixes_of
 from mdmcorpus.formats.toml import checked, read_toml
 from mdmcorpus.settings.rig import RigSettings
 from mdmcorpus.store.durable import digest
+from mdmcorpus.store.facts import RigFacts
 from mdmcorpus.store.raw import fingerprint, natural
 
 PICTURES = suffixes_of("picture")
@@ -35,13 +37,29 @@ class RigFolder:
         )
         self.stills = {still.stem.lower(): still for still in stills}
 
+    @property
+    def _lens_files(self) -> list[Path]:
+        return [self.path / camera.file for camera in self.settings.cameras.values() if camera.file]
+
+    def check_lenses(self) -> None:
+        for lens in self._lens_files:
+            if not lens.is_file():
+                raise MdmError(f"{self.toml}: names the lens {lens}, which is not there. Make it with `mdm rig lens`.")
+
     @cached_property
+    def _fingerprints(self) -> list[str]:
+        pictures = [*filter(None, [self.scan]), *self.cap_photos, *self.survey, *self.stills.values()]
+        return [fingerprint(file) for file in [*pictures, *self._lens_files]]
+
+    def _digest(self, settings: dict[str, Any]) -> str:
+        return digest([settings, list(self.stills), self._fingerprints])
+
+    @property
     def source(self) -> str:
         """A digest of all that a calibration depends on."""
-        lenses = [self.path / camera.file for camera in self.settings.cameras.values() if camera.file]
-        if missing := [lens for lens in lenses if not lens.is_file()]:
-            raise MdmError(
-                f"{self.toml}: names the lens {missing[0]}, which is not there. Make it with `mdm rig lens`."
-            )
-        files = [*filter(None, [self.scan]), *self.cap_photos, *self.survey, *self.stills.values(), *lenses]
-        return digest([self.settings.model_dump(mode="json"), list(self.stills), [fingerprint(file) for file in files]])
+        return self._digest(self.settings.model_dump(mode="json"))
+
+    def made(self, rig: RigFacts) -> bool:
+        """Whether a rig came from the folder as it is now. Its digest is of the keys that `rig.toml` had in its day."""
+        stored_keys = rig.settings.model_dump(mode="json", exclude_unset=True)
+        return rig.settings.model_dump() == self.settings.model_dump() and rig.source == self._digest(stored_keys)

@@ -29,9 +29,9 @@ def benchmark(
 ) -> None:
     """Score head-pose estimators against the corpus's labels."""
     from mdmcorpus.analysis.estimates import read_estimators
-    from mdmcorpus.store.corpus import open_corpus
+    from mdmcorpus.query.corpus import CorpusView
 
-    score(read_estimators(files, open_corpus(corpus), session, stream), absolute, max_sd, out)
+    score(read_estimators(files, CorpusView.open(corpus), session, stream), absolute, max_sd, out)
 
 
 def score(estimators: dict[str, list["Estimates"]], absolute: bool, max_sd: float | None, out: Path) -> None:

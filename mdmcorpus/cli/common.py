@@ -13,7 +13,7 @@ from mdmcorpus.errors import MdmError
 
 if TYPE_CHECKING:
     from mdmcorpus.pipeline.runner import Runner
-    from mdmcorpus.store.corpus import Session
+    from mdmcorpus.query.session import SessionView
 
 DEFAULT_CORPUS = Path("corpus")
 
@@ -54,11 +54,11 @@ def complain(message: str) -> None:
     sys.stderr.write(f"error: {message}\n")
 
 
-def opened(corpus: Path, names: list[str] | None, table: str, remedy: str) -> list["Session"]:
+def opened(corpus: Path, names: list[str] | None, table: str, remedy: str) -> list["SessionView"]:
     """The sessions that are named; else all that have a table."""
-    from mdmcorpus.store.corpus import open_corpus
+    from mdmcorpus.query.corpus import CorpusView
 
-    sessions = [session for session in open_corpus(corpus).sessions(names) if names or session.file(table)]
+    sessions = [session for session in CorpusView.open(corpus).sessions(names) if names or session.file(table)]
     if not sessions:
         raise MdmError(f"{corpus}: no session has the table {table!r} yet. {remedy}")
     return sessions
@@ -71,9 +71,9 @@ def running(
     """A runner for a corpus. If it reported a failure, the command exits with 1."""
     from mdmcorpus.pipeline.pools import cluster_pool, local_pool
     from mdmcorpus.pipeline.runner import Runner
-    from mdmcorpus.store.corpus import Corpus, open_corpus
+    from mdmcorpus.query.corpus import CorpusView
 
-    store = Corpus(corpus) if create else open_corpus(corpus)
+    store = CorpusView(corpus) if create else CorpusView.open(corpus)
     if scheduler:
         store.create()
     with cluster_pool(scheduler, store.path) if scheduler else local_pool(jobs) as pool:

@@ -19,8 +19,8 @@ def demo(
     """Simulate a short session, and run the whole pipeline on it."""
     import pandas as pd
 
+    from mdmcorpus.api.corpus import open_corpus
     from mdmcorpus.simulate import Car, Drive, errors_against, write_rig, write_session
-    from mdmcorpus.store.corpus import open_corpus
 
     notice, truth, raw = out / "SIMULATED.txt", out / "truth", out / "raw" / "demo"
     if not notice.exists() and out.exists() and any(out.iterdir()):

@@ -1,11 +1,12 @@
-from itertools import chain
+import inspect
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Seed, Sessions, Shares, running
 from mdmcorpus.errors import MdmError
+from mdmcorpus.export.catalog import EXPORTS, Export
 
 ExportFolder = Annotated[Path, typer.Option(help="The folder to export to.")]
 
@@ -14,23 +15,21 @@ def _flag(name: str, about: str) -> object:
     return typer.Option(f"--{name}", help=about)
 
 
+def _options(exports: list[Export], conjunction: str) -> str:
+    *others, last = [f"--{kind.option}" for kind in exports]
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+TABLE_OPTIONS = _options([kind for kind in EXPORTS if kind.takes_tables], "or")
+
+
 def export(
     sessions: Sessions = None,
-    parquet: Annotated[bool, _flag("parquet", "Every table, as OUT/<table>/, with a dataset card.")] = False,
-    csv: Annotated[bool, _flag("csv", "Every table for a spreadsheet, in OUT/csv/.")] = False,
-    training: Annotated[bool, _flag("training", "Head pose with gaze, as OUT/training/.")] = False,
-    aligned: Annotated[str | None, typer.Option(metavar="STREAM", help="One table on this camera's frames.")] = None,
-    samples: Annotated[
-        str | None, typer.Option(metavar="STREAM", help="This camera's pictures or point clouds, with labels.")
-    ] = None,
-    splits: Annotated[bool, _flag("splits", "Train, validation and test drivers, as OUT/splits.parquet.")] = False,
-    elan: Annotated[bool, _flag("elan", "OUT/<session>.eaf, with every video linked at its offset.")] = False,
+    *,
     proxies: Annotated[
         bool, _flag("proxies", "With --elan: link small, joined, aligned copies of the videos.")
     ] = False,
-    table: Annotated[
-        list[str] | None, typer.Option(help="With --csv or --aligned: only this table; repeatable.")
-    ] = None,
+    table: Annotated[list[str] | None, typer.Option(help=f"With {TABLE_OPTIONS}: only this table; repeatable.")] = None,
     every: Annotated[int, typer.Option(min=1, help="With --samples: take one frame in so many.")] = 10,
     shares: Shares = (0.6, 0.2, 0.2),
     seed: Seed = 0,
@@ -39,42 +38,41 @@ def export(
     out: ExportFolder = Path("export"),
     jobs: Jobs = None,
     corpus: CorpusFolder = DEFAULT_CORPUS,
+    **given: Any,
 ) -> None:
     """Write tables, training samples or ELAN files for use outside the corpus."""
-    from mdmcorpus.export import parquet as tables
+    from mdmcorpus.export.request import Request
     from mdmcorpus.export.sharing import Sharing
 
-    if not (parquet or csv or training or aligned or samples or splits or elan or proxies):
-        raise MdmError("say what to export: --parquet, --csv, --training, --aligned, --samples, --splits or --elan")
-    if anonymise and (samples or elan or proxies):
-        raise MdmError("an anonymised export holds no media. Leave out --samples and --elan, or --anonymise.")
-    if table and not (csv or aligned):
-        raise MdmError("--table chooses for --csv and --aligned only. Add one of them, or leave it out.")
+    given["elan"] |= proxies
+    wanted = [kind for kind in EXPORTS if given[kind.option]]
+    if not wanted:
+        raise MdmError(f"say what to export: {_options(list(EXPORTS), 'or')}")
+    if anonymise and (with_media := [kind for kind in wanted if kind.has_media]):
+        raise MdmError(f"an anonymised export holds no media. Leave out {_options(with_media, 'and')}, or --anonymise.")
+    if table and not any(kind.takes_tables for kind in wanted):
+        raise MdmError(f"--table chooses only for {TABLE_OPTIONS}. Add one of them, or leave it out.")
     with running(corpus, jobs) as runner:
-        views, exports = Sharing(runner.corpus, gps, anonymise).views(sessions, out), []
-        if parquet:
-            exports.append(tables.export_parquet(views, out, runner.pool.sessions))
-        if csv:
-            from mdmcorpus.export.spreadsheet import export_csv
-
-            exports.append(export_csv(views, table or [], out))
-        if training:
-            exports.append(tables.export_training(views, out))
-        if aligned:
-            exports.append(tables.export_aligned(views, aligned.lower(), table or [], out))
-        if splits:
-            exports.append(tables.export_splits(views, runner.corpus.splits(shares, seed), out))
-        if samples:
-            from mdmcorpus.export.samples import export_samples
-
-            sides = runner.corpus.splits(shares, seed)
-            exports.append(export_samples(views, samples.lower(), every, sides, out, runner.pool))
-        if elan or proxies:
-            from mdmcorpus.export.elan import export_elan
-
-            exports.append(export_elan(views, proxies, out, runner.pool, runner.fail))
+        sharing = Sharing(runner.corpus, gps, anonymise)
+        views = sharing.views(sessions, out)
+        request = Request(sharing, views, out, runner.pool, runner.fail, table or (), every, shares, seed, proxies)
         said = set()
-        for line in chain(*exports):
-            if line not in said:
+        for line in (line for kind in wanted for line in kind.run(request, given[kind.option])):
+            if line not in said:  # several exports may lack the same thing
                 print(line)
                 said.add(line)
+
+
+def _parameter(kind: Export) -> inspect.Parameter:
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    if kind.takes_stream:
+        stream = Annotated[str | None, typer.Option(metavar="STREAM", help=kind.about)]
+        return inspect.Parameter(kind.option, keyword, default=None, annotation=stream)
+    return inspect.Parameter(
+        kind.option, keyword, default=False, annotation=Annotated[bool, _flag(kind.option, kind.about)]
+    )
+
+
+# Typer takes a command's options from its signature, so there an option for each export stands in for `**given`.
+_sessions, *_settings, _given = inspect.signature(export).parameters.values()
+vars(export)["__signature__"] = inspect.Signature([_sessions, *map(_parameter, EXPORTS), *_settings])

@@ -9,7 +9,7 @@ from mdmcorpus.models import catalog
 
 if TYPE_CHECKING:
     from mdmcorpus.models.gaze.dataset import Dataset
-    from mdmcorpus.store.corpus import Session
+    from mdmcorpus.query.session import SessionView
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Gaze regions from head pose: train, evaluate and use models."
@@ -27,7 +27,7 @@ Zones = Annotated[Path | None, typer.Option(help="A rig folder whose zones repla
 ModelFile = Annotated[Path, typer.Argument(help="A file from `mdm gaze train`.")]
 
 
-def _labelled(corpus: Path, names: list[str] | None) -> list["Session"]:
+def _labelled(corpus: Path, names: list[str] | None) -> list["SessionView"]:
     return opened(corpus, names, "head_pose", "Run `mdm label`, or give a --table.")
 
 
@@ -97,8 +97,8 @@ def evaluate(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Compare models, leaving one driver out at a time."""
+    from mdmcorpus.models.catalog import MODELS
     from mdmcorpus.models.gaze import evaluation
-    from mdmcorpus.models.gaze.predictor import MODELS
     from mdmcorpus.pipeline.pools import local_pool
     from mdmcorpus.report.evaluation import write_evaluation
 

@@ -21,4 +21,4 @@ def label(
     """Label cap pose, cameras, head pose and gaze, as far as the inputs allow."""
     with running(corpus, jobs, scheduler=scheduler) as runner:
         chosen = runner.corpus.sessions(sessions)
-        runner.say_unchanged(runner.label(chosen, bool(only), rig, rig is not None))
+        runner.say_unchanged(runner.label(chosen, only and only.value, rig, rig is not None))

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mdmcorpus.models.head.network import PointCloudPose
-    from mdmcorpus.store.corpus import Session
+    from mdmcorpus.query.session import SessionView
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Head pose from point clouds: train, evaluate and use models."
@@ -44,10 +44,10 @@ def train(
     from mdmcorpus.models.head.network import FILE
     from mdmcorpus.models.head.predictions import depth_stream
     from mdmcorpus.pipeline.pools import cores
-    from mdmcorpus.store.corpus import open_corpus
+    from mdmcorpus.query.corpus import CorpusView
 
     FILE.check_replaceable(out)
-    labelled, store = opened(corpus, sessions, "head_pose", "Run: mdm label"), open_corpus(corpus)
+    labelled, store = opened(corpus, sessions, "head_pose", "Run: mdm label"), CorpusView.open(corpus)
     name, where = depth_stream(labelled, stream), training.chosen_device(device)
     sides, sets = store.splits(shares, seed).set_index("session")["split"], {}
     out.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ def train(
                 sum(len(one.table("frames", ["frame"], where={"stream": name})) for one in own) // (len(own) * frames)
                 + 1
             )
-            sets[side] = HeadPoseDataset(store, name, sessions=[one.name for one in own], every=every, jobs=jobs)
+            sets[side] = HeadPoseDataset(corpus, name, sessions=[one.name for one in own], every=every, jobs=jobs)
             say(f"{side}: {len(sets[side])} frames of {sets[side].labels['driver'].nunique()} drivers")
     if "train" not in sets:
         raise MdmError("none of these sessions' drivers is in the train split. Name others, or pass --shares 1 0 0.")
@@ -77,7 +77,7 @@ def _loaded(model: str, device: str | None) -> "PointCloudPose | None":
 
 
 def _predicted(
-    model: "PointCloudPose | None", sessions: list["Session"], stream: str | None, corpus: Path, jobs: int | None
+    model: "PointCloudPose | None", sessions: list["SessionView"], stream: str | None, corpus: Path, jobs: int | None
 ) -> "pd.DataFrame":
     import pandas as pd
 

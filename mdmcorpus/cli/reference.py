@@ -13,11 +13,13 @@ def reference(
 
     A change moves every session's yaw, pitch and roll at the next `mdm label`. Nothing is tracked again.
     """
+    from mdmcorpus.pipeline.choices import latest_reference
+
     with running(corpus) as runner:
         if session is not None:
             runner.change_reference(runner.corpus[session])
             print("To bring head poses onto it, run: mdm label")
-        elif versions := runner.corpus.versions("reference"):
-            print(f"The reference face is that of {versions[max(versions)].fact('reference', 'session')}.")
+        elif latest := latest_reference(runner.corpus):
+            print(f"The reference face is that of {latest.session}.")
         else:
             print("There is no reference face yet. The first session that is labelled with depth will give it.")

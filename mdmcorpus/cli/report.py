@@ -15,7 +15,6 @@ def report(
     """Write pages that show the corpus and each session, and open offline."""
     from mdmcorpus.pipeline.pools import cores
     from mdmcorpus.report.pages import write_report
-    from mdmcorpus.store.corpus import open_corpus
 
-    write_report(open_corpus(corpus), opened(corpus, sessions, "files", "Run: mdm ingest RAW"), out, jobs or cores())
+    write_report(opened(corpus, sessions, "files", "Run: mdm ingest RAW"), out, jobs or cores())
     print(f"Wrote {out / 'index.html'}")

@@ -17,17 +17,19 @@ def run(
 ) -> None:
     """Ingest, sync, calibrate, label and export, skipping what is up to date."""
     from mdmcorpus.export.parquet import export_parquet
+    from mdmcorpus.export.request import Request
     from mdmcorpus.export.sharing import Sharing
 
     with running(corpus, jobs, create=True, scheduler=scheduler) as runner:
         if not (sessions := runner.ingest(raw)):
             return
         number = runner.calibrate(rig.absolute() if scheduler else rig) if rig else None
-        has_rig = bool(runner.corpus.versions("rig"))
-        rigged = [session for session in sessions if has_rig or session.decision("rig")]
+        has_rig = bool(runner.corpus.numbered("rig"))
+        rigged = [session for session in sessions if has_rig or session.decisions.rig]
         done = runner.label(rigged, rig=number) + runner.sync([one for one in sessions if one not in rigged])
         runner.say_unchanged(done)
         if not has_rig:
             print("There is no rig, so nothing was labelled. To label, add: --rig RIG")
-        for line in export_parquet(Sharing(runner.corpus).views(None, out), out, runner.pool.sessions):
+        sharing = Sharing(runner.corpus)
+        for line in export_parquet(Request(sharing, sharing.views(None, out), out, runner.pool, runner.fail)):
             print(line)

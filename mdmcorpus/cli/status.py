@@ -1,4 +1,9 @@
+from typing import TYPE_CHECKING
+
 from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Sessions
+
+if TYPE_CHECKING:
+    from mdmcorpus.query.session import SessionView
 
 
 def status(sessions: Sessions = None, corpus: CorpusFolder = DEFAULT_CORPUS) -> None:
@@ -6,23 +11,30 @@ def status(sessions: Sessions = None, corpus: CorpusFolder = DEFAULT_CORPUS) -> 
 
     For sessions that you name, it also shows what each step found.
     """
-    from mdmcorpus.pipeline.status import next_command, problems, states
-    from mdmcorpus.store.corpus import open_corpus
+    from mdmcorpus.query.corpus import CorpusView
 
-    store = open_corpus(corpus)
-    print(f"{store.path}: sessions {len(store)}, rigs {len(store.versions('rig'))}")
+    store = CorpusView.open(corpus)
+    print(f"{store.path}: sessions {len(store)}, rigs {len(store.numbered('rig'))}")
     for session in store.sessions(sessions):
-        found = states(session)
-        print(session.name + (f" (rig {rig['number']})" if (rig := session.decision("rig")) else ""))
-        for state in dict.fromkeys(found.values()):
-            print(f"  {state + ':':9}{', '.join(step for step in found if found[step] == state)}")
-        for step in found if sessions else ():
-            if record := session.record(step):
-                for note in [*record.notes, *filter(None, [record.skipped])]:
-                    print(f"  {step} | {note}")
-        for problem in problems(session):
-            print(f"  ! {problem}")
-        if command := next_command(store, session, found):
-            print(f"  next:    {command}")
+        _show(session, with_notes=bool(sessions))
     if not store:
         print("next: mdm ingest RAW")
+
+
+def _show(session: "SessionView", with_notes: bool) -> None:
+    from mdmcorpus.pipeline.status import next_command, older_tables, problems, states
+
+    rig, found = session.decisions.rig, states(session)
+    print(f"{session.name} (rig {rig.number})" if rig else session.name)
+    for state in dict.fromkeys(found.values()):
+        print(f"  {state + ':':9}{', '.join(step for step in found if found[step] == state)}")
+    for step in found if with_notes else ():
+        if record := session.record(step):
+            for note in [*record.notes, *filter(None, [record.skipped])]:
+                print(f"  {step} | {note}")
+    if older := older_tables(session):
+        print(f"  An older version of mdm made the tables {', '.join(older)}. They can be read until they are remade.")
+    for problem in problems(session):
+        print(f"  ! {problem}")
+    if command := next_command(session):
+        print(f"  next:    {command}")

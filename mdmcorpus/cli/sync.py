@@ -6,7 +6,7 @@ from mdmcorpus.cli.common import DEFAULT_CORPUS, CorpusFolder, Jobs, Sessions, r
 from mdmcorpus.errors import MdmError, unknown
 
 if TYPE_CHECKING:
-    from mdmcorpus.store.corpus import Session
+    from mdmcorpus.query.session import SessionView
 
 CLAP_HELP = "A device's own time of the clap. It is kept until you give DEVICE=auto."
 
@@ -26,11 +26,12 @@ def sync(
         runner.say_unchanged(runner.sync(chosen, claps))
 
 
-def _clap(session: "Session", text: str) -> tuple[str, float | None]:
+def _clap(session: "SessionView", text: str) -> tuple[str, float | None]:
     from mdmcorpus.formats.table import as_seconds
+    from mdmcorpus.graph import sources
 
     name, _, time = (part.strip() for part in text.lower().rpartition("="))
-    lengths = {recording.name: recording.end - recording.start for recording in session.recordings()}
+    lengths = {recording.name: recording.end - recording.start for recording in session.get(sources.recordings)}
     if name and name not in lengths:
         raise unknown(f"device in {session.name} named", name, lengths)
     if name and time == "auto":

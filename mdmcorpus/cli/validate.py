@@ -12,9 +12,9 @@ def validate(
 ) -> None:
     """Read everything that is stored, and list every problem, those of the annotations too."""
     from mdmcorpus.analysis.validation import validate_corpus
-    from mdmcorpus.store.corpus import open_corpus
+    from mdmcorpus.query.corpus import CorpusView
 
-    found = list(validate_corpus(open_corpus(corpus), sessions, repair))
+    found = list(validate_corpus(CorpusView.open(corpus), sessions, repair))
     print("\n".join(found) or "No problems found.")
     if found:
         raise typer.Exit(1)

@@ -1,9 +1,11 @@
 """The dataset card: a README that lets someone without mdm use a Parquet export."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.export.owned import MARK, write_bytes
@@ -31,24 +33,49 @@ of AprilTags, and gaze as the direction from the eyes to an annotated target. No
 Units are metres, seconds and degrees. `t`, `start` and `end` are on the session's clock, and each has a twin such as
 `device_t` on its recorder's. Spans leave out their end. The cabin and the head have x forward, y left and z up; a
 camera has x right, y down and z forward. Yaw, pitch and roll are intrinsic z-y'-x''.
-
-## Tables
 """
 ANONYMOUS = "It is anonymised: sessions and drivers are renamed, and dates, free text and media are left out.\n"
+OLDER = """\
+## Tables by an older version
+
+An older version of a step made these tables, or ones that they rest on, and a newer one would give other values.
+The lab can remake them with `mdm run`.
+
+| table | older steps | sessions |
+| --- | --- | --- |"""
+OLDER_STEPS = b"mdm.older_steps"  # the key of a file's metadata that names them
 
 
 def write_card(out: Path, tables: Sequence[Table], anonymous: bool) -> Iterator[str]:
     if not tables:
         return
-    data = {table.name: ds.dataset(sorted((out / table.name).glob("part-*.parquet"))) for table in tables}
-    drivers = data["drivers"].to_table()["driver"] if "drivers" in data else None
-    counts = {"sessions": len(drivers or ()), "drivers": len(drivers.unique()) if drivers else 0}
-    lines = [f"<!-- {MARK}: remove this line to keep your own changes -->"]
-    lines.append(INTRO.format(**counts, anonymous=ANONYMOUS * anonymous, first=tables[0].name))
+    footers = {table.name: _footers(out / table.name) for table in tables}
+    drivers = [pq.read_table(file)["driver"][0].as_py() for file in footers.get("drivers", ())]
+    intro = INTRO.format(
+        sessions=len(drivers), drivers=len(set(drivers)), anonymous=ANONYMOUS if anonymous else "", first=tables[0].name
+    )
+    lines = [f"<!-- {MARK}: remove this line to keep your own changes -->", intro]
+    if older := [line for name in footers for line in _older_lines(name, footers[name])]:
+        lines += [OLDER, *older, ""]
+    lines.append("## Tables\n")
     for table in tables:
-        rows = data[table.name].count_rows()
+        rows = sum(footer.num_rows for footer in footers[table.name].values())
         lines += [f"### {table.name}\n\nOne row per {table.row}: {rows:,} in all.\n", *table.column_lines(), ""]
     try:
         write_bytes(out / "README.md", "\n".join(lines).encode())
     except MdmError:
         yield f"{out / 'README.md'}: is your own, so no dataset card was written"
+
+
+def _footers(folder: Path) -> dict[Path, pq.FileMetaData]:
+    return {file: pq.read_metadata(file) for file in sorted(folder.glob("part-*.parquet"))}
+
+
+def _older_lines(table: str, footers: dict[Path, pq.FileMetaData]) -> Iterator[str]:
+    sessions_by_steps = defaultdict(list)
+    for file, footer in footers.items():
+        if steps := (footer.metadata or {}).get(OLDER_STEPS):
+            name = file.stem.removeprefix("part-")
+            sessions_by_steps[steps.decode()].append(re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", name))  # as plain text
+    for steps, sessions in sessions_by_steps.items():
+        yield f"| `{table}` | {steps} | {', '.join(sessions)} |"

@@ -1,66 +1,87 @@
 """The tiers of an ELAN export: those that were annotated, the protocol's, and proposals."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mdmcorpus.annotations.faults import vocabulary
 from mdmcorpus.annotations.head_turns import HeadTurns, unposed_spans
+from mdmcorpus.annotations.tiers import tier
 from mdmcorpus.formats.elan_receipt import Lane, span_key
 from mdmcorpus.formats.elan_writer import Tier, xml_text
 from mdmcorpus.formats.table import plain
-from mdmcorpus.query.align import tier
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.session import PROTOCOL
-from mdmcorpus.store.session import SessionStore
 
 Milliseconds = Callable[[Any], np.ndarray]
 AUTOMATIC = "automatic, by mdm"
-AUTHORSHIP = ["tier", "file", "parent_tier", "participant", "annotator"]
+
+
+class Authorship(NamedTuple):
+    """What the annotations of one exported tier have in common. Text that is not stated is empty."""
+
+    tier: str
+    file: str = ""
+    parent_tier: str = ""
+    participant: str = ""
+    annotator: str = ""
 
 
 def annotated_tiers(
-    session: SessionStore, annotations: pd.DataFrame, milliseconds: Milliseconds, origin: float
+    session: SessionView, annotations: pd.DataFrame, milliseconds: Milliseconds, origin: float
 ) -> tuple[list[Tier], dict[str, Lane]]:
     """The tiers, and what is stored of each. One annotator's tier is split further only where it overlaps itself."""
     rows = annotations.assign(**{name: milliseconds(annotations[name].to_numpy()) for name in ("start", "end")})
-    rows = rows.fillna(dict.fromkeys(AUTHORSHIP, ""))
-    groups = list(rows.groupby(AUTHORSHIP, sort=False))
-    known = {plain(name) for name in rows["tier"]}
-    for name in [*session.table("vocabularies")["tier"], *dict(session.settings.tiers).values()]:
-        if plain(name) not in known:
-            groups.append(((name, "", "", "", ""), rows[:0]))
-            known.add(plain(name))
-
+    groups = _grouped(session, rows.fillna(dict.fromkeys(Authorship._fields, "")))
+    stored_names = {author.tier for author in groups}
     tiers: dict[str, Tier] = {}
     lanes: dict[str, Lane] = {}
-    stored = {key[0] for key, _ in groups}
-    for (name, file, parent, participant, annotator), own in groups:
-        for layer in _layers(own.sort_values(["start", "end"])):
-            spare = (f"{name} ({number})" for number in count(2))
-            shown = xml_text(name if xml_text(name) not in tiers else next(
-                other for other in spare if xml_text(other) not in tiers and other not in stored
-            ))  # fmt: skip
+    for author, group in groups.items():
+        choices = _choices(session, author.tier, rows)
+        for layer in _layers(group.sort_values(["start", "end"])):
+            name = _free_name(author.tier, tiers, stored_names)
             spans = list(zip(layer["start"], layer["end"], map(xml_text, layer["value"])))
-            tiers[shown] = Tier(
-                shown, spans, _choices(session, name, rows), parent, participant or None, annotator or None
-            )
+            people = author.participant or None, author.annotator or None
+            tiers[name] = Tier(name, spans, choices, author.parent_tier, *people)
             keys = (span_key(origin + start / 1000, origin + end / 1000, value) for start, end, value in spans)
-            lanes[shown] = Lane(tier=name, file=file or None, ids=dict(zip(keys, layer["id"])))
-    for own in tiers.values():
-        own.parent = own.parent if own.parent in tiers and _lies_within(own, tiers[own.parent]) else None
+            lanes[name] = Lane(tier=author.tier, file=author.file or None, ids=dict(zip(keys, layer["id"])))
+    for child in tiers.values():
+        if not (child.parent in tiers and _lies_within(child, tiers[child.parent])):
+            child.parent = None
     return list(tiers.values()), lanes
 
 
+def _grouped(session: SessionView, rows: pd.DataFrame) -> dict[Authorship, pd.DataFrame]:
+    """With an empty group for each tier that has no annotations yet: the protocol's, and those of the ELAN files."""
+    groups = {Authorship(*map(str, key)): group for key, group in rows.groupby(list(Authorship._fields), sort=False)}
+    known = {plain(name) for name in rows["tier"]}
+    for name in [*session.table("vocabularies")["tier"], *dict(session.settings.tiers).values()]:
+        if plain(name) not in known:
+            groups[Authorship(name)] = rows[:0]
+            known.add(plain(name))
+    return groups
+
+
+def _free_name(name: str, exported: Container[str], stored: Container[str]) -> str:
+    """The tier's own name; if that is taken, the first of `name (2)`, `name (3)`... that no tier has."""
+    if xml_text(name) not in exported:
+        return xml_text(name)
+    numbered = (f"{name} ({number})" for number in count(2))
+    return next(xml_text(other) for other in numbered if xml_text(other) not in exported and other not in stored)
+
+
 def _layers(rows: pd.DataFrame) -> list[pd.DataFrame]:
-    lasts: list[tuple[int, int]] = []
+    """Ordered spans, each in the first layer in which it overlaps no other."""
+    last_of_each: dict[int, tuple[int, int]] = {}
     layers = []
     for span in zip(rows["start"], rows["end"]):
-        layers.append(next((n for n, last in enumerate(lasts) if last[1] <= span[0] and last != span), len(lasts)))
-        lasts[layers[-1] : layers[-1] + 1] = [span]
-    return [own for _, own in rows.groupby(np.array(layers))] or [rows]
+        free = (layer for layer, last in last_of_each.items() if last[1] <= span[0] and last != span)
+        layers.append(next(free, len(last_of_each)))
+        last_of_each[layers[-1]] = span
+    return [layer for _, layer in rows.groupby(np.array(layers))] or [rows]
 
 
 def _lies_within(child: Tier, parent: Tier) -> bool:
@@ -71,15 +92,15 @@ def _lies_within(child: Tier, parent: Tier) -> bool:
     return bool(((around >= 0) & (inner[:, 1] <= outer[around, 1])).all())
 
 
-def _choices(session: SessionStore, name: str, rows: pd.DataFrame) -> list[str]:
+def _choices(session: SessionView, name: str, rows: pd.DataFrame) -> list[str]:
     if (allowed := vocabulary(session, name)) or plain(name) != plain(session.settings.tiers.activity):
         return allowed
     return [value for value in dict.fromkeys([*PROTOCOL, *tier(rows, name)["value"]]) if value.strip()]
 
 
-def proposed_tiers(session: SessionStore, milliseconds: Milliseconds) -> Iterator[Tier]:
+def proposed_tiers(session: SessionView, milliseconds: Milliseconds) -> Iterator[Tier]:
     """A proposed marker ends in a question mark, so that even a copy of it names no marker until someone agrees."""
-    if not (session.is_current("gaze") and session.file("head_pose")):
+    if not (session.has("gaze")):
         return
     turns = HeadTurns.of(session)
     proposals = {

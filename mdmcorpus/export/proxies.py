@@ -10,14 +10,16 @@ import av
 import numpy as np
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.export.elan_time import face_camera
 from mdmcorpus.export.owned import mark_of
 from mdmcorpus.export.video import SOUND_RATE, writing_video
 from mdmcorpus.formats.video import fitted_size, quarter_turns, rgb
+from mdmcorpus.graph import sources
 from mdmcorpus.progress import progress
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.query.sound import SoundFile, read_sound, sound_files
 from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.store.clocks import Clock
-from mdmcorpus.store.corpus import Session
 from mdmcorpus.store.durable import digest
 
 LONGEST_SIDE = 960
@@ -25,15 +27,15 @@ BLOCK = 300  # frames that are written between two pieces of sound
 SUFFIX = ".aligned.mp4"
 
 
-def write_proxies(session: Session, devices: Sequence[str], zero: float, out: Path, pool: Executor) -> list[Path]:
+def write_proxies(session: SessionView, devices: Sequence[str], zero: float, out: Path, pool: Executor) -> list[Path]:
     """A file for each camera, the face's first. Its time 0 is the session time `zero`."""
-    devices = sorted(devices, key=lambda device: device != "face")
+    devices = sorted(devices, key=lambda device: device != face_camera(session))
     return list(pool.map(partial(_write, session, zero, out), devices))
 
 
-def _write(session: Session, zero: float, out: Path, device: str) -> Path:
+def _write(session: SessionView, zero: float, out: Path, device: str) -> Path:
     path, clock = out / f"{session.name}.{device}{SUFFIX}", session.clock(device)
-    if mark_of(path) == (mark := digest([session.fact("ingest", f"recordings.{device}"), clock.stretches, zero])):
+    if mark_of(path) == (mark := digest([sources.footage.digest(session, device), clock.stretches, zero])):
         return path
     stream, sounds = VideoStream(session, device), sound_files(session, device)
     period = stream.period or 1

@@ -1,17 +1,16 @@
 """A camera's pictures or point clouds as files, with a table of their labels."""
 
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-import pandas as pd
 
 from mdmcorpus.analysis.frame_labels import frame_labels
 from mdmcorpus.errors import MdmError
 from mdmcorpus.export.owned import MARK, write_bytes, write_frame
+from mdmcorpus.export.request import Request
 from mdmcorpus.export.sharing import SharedSession
 from mdmcorpus.formats.video import rgb
 from mdmcorpus.progress import parallel
@@ -27,17 +26,16 @@ PLY_HEADER = (
 )
 
 
-def export_samples(
-    sessions: Sequence[SharedSession], stream: str, every: int, splits: pd.DataFrame, out: Path, pool: Executor
-) -> Iterator[str]:
+def export_samples(request: Request, stream: str) -> Iterator[str]:
     """Every so many frames with a trusted head pose: JPEG for a video camera, PLY for a depth camera."""
-    having = [one for one in sessions if stream in one.devices("video", "depth") and one.is_current("gaze")]
+    sessions, pool, splits = request.sessions, request.pool, request.splits()
+    having = [one for one in sessions if stream in one.cameras and one.is_current("gaze")]
     if not having:
         raise MdmError(f"no session has both a camera {stream!r} and labels that are up to date. See: mdm status")
     yield from (f"{one.name}: left out, as it lacks {stream!r} or labels" for one in sessions if one not in having)
-    root, count = out / "samples" / stream, 0
+    root, count = request.out / "samples" / stream, 0
     for session in having:
-        rows, folder = frame_labels(session, stream).query("trusted").iloc[::every], root / session.name
+        rows, folder = frame_labels(session, stream).query("trusted").iloc[:: request.every], root / session.name
         frames, label = rows["frame"].to_numpy(), f"{session.name}: writing samples"
         if stream in session.devices("video"):
             parts = parallel(pool, partial(_pictures, folder), VideoStream(session, stream).clips(frames, BATCH), label)
@@ -49,7 +47,7 @@ def export_samples(
         rows = rows.drop(columns="trusted").assign(file=rows["frame"].map(files).astype("string")).dropna(subset="file")
         gaze = sample(session.table("gaze", ["t", *GAZE, "glance"]), rows["t"].to_numpy(), "interpolate", None)
         angles = {name: gaze[name].to_numpy(float) for name in GAZE}
-        about = splits[splits["session"] == session.name].iloc[0].to_dict()
+        about = {str(name): value for name, value in splits[splits["session"] == session.name].iloc[0].items()}
         write_frame(root / "labels" / f"part-{session.name}.parquet", rows.assign(**angles, **about))
         count += len(rows)
     yield f"{root}: {count} frames exported; {root / 'labels'} lists them"
@@ -68,6 +66,6 @@ def _pictures(folder: Path, clip: Clip) -> dict[int, str]:
 def _clouds(folder: Path, session: SharedSession, stream: str, frames: np.ndarray) -> dict[int, str]:
     names = {number: f"{number:07d}.ply" for number in frames}
     for number, name in names.items():
-        points = session.points(stream, number).astype("<f4")
+        points = session.depth_stream(stream).points(number).astype("<f4")
         write_bytes(folder / name, PLY_HEADER.format(len(points)).encode() + points.tobytes(), durable=False)
     return names

@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.export.owned import mark_of
 from mdmcorpus.formats.table import plain
+from mdmcorpus.query.corpus import CorpusView
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.session import PROTOCOL
-from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.draws import PSEUDONYM, pseudonyms
 from mdmcorpus.store.reading import Query
 
@@ -33,7 +34,7 @@ def _words(name: str) -> str:
 
 @dataclass(frozen=True)
 class Sharing:
-    corpus: Corpus
+    corpus: CorpusView
     gps: bool = False
     anonymous: bool = False
 
@@ -70,7 +71,7 @@ class Sharing:
         return bool((is_place and not self.gps) or SERIAL.search(both) or (self.anonymous and DATE.search(both)))
 
 
-class SharedSession(Session):
+class SharedSession(SessionView):
     def __init__(self, path: Path, sharing: Sharing, alias: str, driver: str) -> None:
         super().__init__(path)
         self.sharing, self.alias, self._driver = sharing, alias, driver
@@ -83,8 +84,10 @@ class SharedSession(Session):
     @property
     def terms(self) -> list[object]:
         """All that the shared rows depend on, beyond the stored ones."""
-        naming = self.digests(["ingest.settings", "rig.settings"]) if self.sharing.anonymous else None
-        return [self.sharing.gps, self.driver, naming]
+        terms: list[object] = [self.sharing.gps, self.driver]
+        if self.sharing.anonymous:  # the names that stay are the settings' and the rig's
+            terms += [self.settings.model_dump(mode="json"), self.rig.source if self.record("rig") else None]
+        return terms
 
     def read(self, query: Query) -> pa.Table:
         if not self._is_cleaned(query):
@@ -126,7 +129,7 @@ class SharedSession(Session):
     @cached_property
     def _device_names(self) -> dict[str, str]:
         """A device is named after a file, which may be named after anything. The rig's cameras are not."""
-        cameras = self.rig.cameras if self.fact("rig", "settings") else []
+        cameras = list(self.rig.lenses) if self.record("rig") else []
         return {own: own if own in cameras else f"device{number}" for number, own in enumerate(self.devices(), 1)}
 
     def _anonymous(self, name: str, rows: pd.DataFrame) -> pd.DataFrame:
@@ -144,13 +147,13 @@ class SharedSession(Session):
         return self._protocol_tiers(rows) if name == "annotations" else rows
 
     def _protocol_tiers(self, rows: pd.DataFrame) -> pd.DataFrame:
+        from mdmcorpus.annotations.markers import marker_key, marker_names
         from mdmcorpus.annotations.protocol import protocol_steps
-        from mdmcorpus.label.gaze import marker_key, marker_names
 
         tiers = self.settings.tiers
         usual = {plain(own): type(tiers).model_fields[role].default for role, own in tiers}
         rows = rows.assign(tier=rows["tier"].map(plain).map(usual)).dropna(subset="tier")
-        if self.fact("rig", "settings"):
+        if self.record("rig"):
             markers = marker_names(rows["value"], list(self.rig.settings.markers.tags))
         else:
             markers = rows["value"].map(

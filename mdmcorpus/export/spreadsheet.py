@@ -1,7 +1,7 @@
 """Tables as CSV that a spreadsheet opens whole, and in which no text becomes a formula."""
 
 import codecs
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
@@ -11,9 +11,10 @@ from pyarrow import csv
 
 from mdmcorpus.export.owned import remove_noted, writing_noted
 from mdmcorpus.export.parquet import EXPORTED, shortfalls
+from mdmcorpus.export.request import Request
 from mdmcorpus.export.sharing import SharedSession
 from mdmcorpus.progress import progress
-from mdmcorpus.store.corpus import with_session
+from mdmcorpus.query.corpus import with_session
 from mdmcorpus.store.reading import Query
 from mdmcorpus.store.tables import declared
 
@@ -21,21 +22,25 @@ SHEET_ROWS = 1_000_000  # a spreadsheet cuts off what lies beyond 1,048,576
 FORMULA = r"(^|[;\t\r\n])(\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"  # also where another separator would cut a cell
 
 
-def export_csv(sessions: Sequence[SharedSession], names: Sequence[str], out: Path) -> Iterator[str]:
-    tables, count = list(map(declared, names)) or EXPORTED, 0
-    for session in progress(sessions, "Writing CSV", len(sessions)):
+def export_csv(request: Request) -> Iterator[str]:
+    tables, folder, count = list(map(declared, request.tables)) or EXPORTED, request.out / "csv", 0
+    for session in progress(request.sessions, "Writing CSV", len(request.sessions)):
         with session.lock():
-            stale = session.stale_steps()
-            for table in tables:
-                number, stem = 0, out / "csv" / f"part-{session.alias}"
-                if table.step not in stale and session.file(table.name):
-                    for number, batches in groupby(_numbered(session, table.name), lambda pair: pair[0]):
-                        _write(_sheet(stem, table.name, number), (rows for _, rows in batches))
-                        count += 1
-                while remove_noted(_sheet(stem, table.name, number := number + 1)):
-                    pass
-        yield from shortfalls(session, stale)
-    yield f"{out / 'csv'}: {count} files exported"
+            count += sum(_write_sheets(session, table.name, folder / f"part-{session.alias}") for table in tables)
+        yield from shortfalls(session)
+    yield f"{folder}: {count} files exported"
+
+
+def _write_sheets(session: SharedSession, table: str, stem: Path) -> int:
+    """Gives their number. The further files of an earlier, longer export are removed."""
+    written = 0
+    if session.has(table):
+        for written, batches in groupby(_numbered(session, table), lambda pair: pair[0]):
+            _write(_sheet(stem, table, written), (rows for _, rows in batches))
+    surplus = written + 1
+    while remove_noted(_sheet(stem, table, surplus)):
+        surplus += 1
+    return written
 
 
 def _sheet(stem: Path, table: str, number: int) -> Path:

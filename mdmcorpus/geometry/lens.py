@@ -6,10 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mdmcorpus.geometry.jit import compiled
 from mdmcorpus.geometry.projection import PackedLens, project_points
-
-__all__ = ["Lens", "compiled"]
 
 # The direction u, v in which the sensor is read out, in a picture that was turned by 0 to 3 quarters.
 READOUT_DIRECTIONS = ((0, 1), (1, 0), (0, -1), (-1, 0))

@@ -20,7 +20,8 @@ from mdmcorpus.ingest.layout import Layout
 from mdmcorpus.ingest.vehicle import Name, ingest_vehicle
 from mdmcorpus.progress import progress
 from mdmcorpus.settings.session import Can
-from mdmcorpus.store.records import ROW_GROUP, Output
+from mdmcorpus.store.records import Output
+from mdmcorpus.store.writing import ROW_GROUP
 
 Key = tuple[str, int, int]  # device, bus, frame id
 Seen = dict[Key, Counter[int]]  # how many frames had each length of payload

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import NamedTuple
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.formats.catalog import FORMATS, TEXT_TABLES, recognise, suffixes_of
-from mdmcorpus.store.raw import fingerprint, frame_pattern, natural, stamp
+from mdmcorpus.store.raw import device_name, fingerprint, frame_pattern, natural, stamp
 
 MAX_DEPTH = 8
 RECORDED = ("video", "sound", "can", "signals", "frames")
@@ -45,10 +44,6 @@ class Layout:
 
     def fingerprints(self) -> dict[str, str]:
         return {file.path: fingerprint(self.root / file.path) for file in self.files}
-
-
-def device_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
 
 
 def scan(root: Path) -> Layout:

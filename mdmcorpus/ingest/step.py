@@ -8,35 +8,45 @@ from typing import Any
 
 import pandas as pd
 
+from mdmcorpus.annotations.statements import Recorded
 from mdmcorpus.errors import MdmError, listed, unknown
 from mdmcorpus.ingest.annotations import ingest_annotations, ingest_road_pixels
 from mdmcorpus.ingest.can import ingest_can
-from mdmcorpus.ingest.layout import Layout, device_name
+from mdmcorpus.ingest.layout import Layout
 from mdmcorpus.ingest.media import index_media
-from mdmcorpus.settings.session import SessionSettings, read_session_settings
+from mdmcorpus.settings.session import Driver, SessionSettings, read_session_settings
 from mdmcorpus.store.durable import digest
+from mdmcorpus.store.facts import IngestFacts
+from mdmcorpus.store.raw import RawFolder, device_name
 from mdmcorpus.store.records import Output
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.store.session import SessionFolder
+
+USUAL_CLOCK = "back"  # the cap's camera by default; ingest knows no rig that could name another
+FileRow = dict[str, Any]  # of the table `files`
 
 
-def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], out: Output) -> None:
+def ingest(session: SessionFolder, layout: Layout, raw: RawFolder, out: Output) -> None:
+    """`raw` is the folder as it is now. `session` still holds what the last ingest found."""
+    earlier = session.find_facts(IngestFacts)
+    fingerprints = raw.fingerprints
     settings = read_session_settings([layout.root / file.path for file in layout.of("settings")])
-    media = index_media(layout, settings, out)
-    ingest_annotations(layout, [row for row in media.files if row["kind"] in ("video", "sound")], out)
-    out.facts["logs"] = digest([(*file, fingerprints[file.path]) for file in layout.of("can")])
-    unchanged = out.facts["logs"] == session.fact("ingest", "logs") and not session.is_damaged("can_frames")
-    rows = media.files + ingest_can(layout, settings.can, session.file("can_frames") if unchanged else None, out)
-    ingest_road_pixels(layout, out)
-    rows += [file._asdict() for file in layout.of("elan") + layout.of("pixels") + layout.of("settings")]
-    rows = [row | {"fingerprint": fingerprints[row["path"]]} for row in rows]
 
+    media = index_media(layout, settings, out)
+    linkable = [row for row in media.files if row["kind"] in ("video", "sound")]
+    ingest_annotations(layout, [Recorded(row["path"], row["device"], row["start"]) for row in linkable], out)
+    logs = digest([(*file, fingerprints[file.path]) for file in layout.of("can")])
+    has_same_logs = earlier is not None and earlier.logs == logs and not session.is_damaged("can_frames")
+    log_rows = ingest_can(layout, settings.can, session.file("can_frames") if has_same_logs else None, out)
+    ingest_road_pixels(layout, out)
+
+    typed_rows = [file._asdict() for kind in ("elan", "pixels", "settings") for file in layout.of(kind)]
+    rows = [row | {"fingerprint": fingerprints[row["path"]]} for row in media.files + log_rows + typed_rows]
     out.write("files", pd.DataFrame(rows))
     out.write_parts("frames", media.frames)
     out.write("audio", pd.DataFrame(media.audio))
-    driver = settings.driver
-    details = json.dumps(driver.model_dump(mode="json", include=set(driver.model_extra or ())), ensure_ascii=False)
-    out.write("drivers", {"driver": [driver.id or session.name], "glasses": driver.glasses, "details": details})
-    _record_facts(session, layout, settings, rows, out)
+    out.write("drivers", _driver_row(settings.driver, session.name))
+    out.keep(_facts(raw, rows, settings, logs, earlier))
+
     for advice in layout.advice:
         out.warn(advice)
     used = {row["path"] for row in rows}
@@ -44,56 +54,75 @@ def ingest(session: SessionStore, layout: Layout, fingerprints: dict[str, str], 
         out.note(f"not used: {listed(map(printable, unused), 40)}")
 
 
+def _driver_row(driver: Driver, session: str) -> dict[str, object]:
+    details = json.dumps(driver.model_dump(mode="json", include=set(driver.model_extra or ())), ensure_ascii=False)
+    return {"driver": [driver.id or session], "glasses": driver.glasses, "details": details}
+
+
 def printable(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def _record_facts(
-    session: SessionStore, layout: Layout, settings: SessionSettings, rows: list[dict[str, Any]], out: Output
-) -> None:
-    """Later steps depend on these one by one, so that an edited annotation, say, costs no tracking."""
-    devices: dict[str, list[str]] = defaultdict(list)
-    recordings: dict[str, list[Any]] = defaultdict(list)
-    for row in rows:
-        if row["device"]:
-            devices[row["device"]] += [row["kind"], *["sound"] * bool(row.get("channels"))]
-            recordings[row["device"]].append([row["fingerprint"], row.get("start"), row.get("duration")])
-    for name in [*settings.claps, *settings.devices, *filter(None, [settings.clock])]:
-        if device_name(name).split(":")[0] not in devices and not layout.root.with_name("lab.toml").is_file():
-            raise unknown(f"device ({layout.root / 'session.toml'})", name, devices)
-    wishes = [device_name(settings.clock or ""), session.fact("ingest", "clock"), "back"]
-    wishes += [device for device in sorted(devices) if "video" in devices[device]] + sorted(devices)
-    clock = next((device for device in wishes if device in devices), None)
-    restarts = [row["start"] for row in rows if row["device"] == clock and row.get("recording")]
-    out.facts.update(
-        {f"recordings.{device}": digest(own) for device, own in recordings.items()},
-        raw=str(layout.root),
-        recorded=[row["path"] for row in rows if row.get("recording") is not None],
-        devices={device: sorted(set(kinds)) for device, kinds in sorted(devices.items())},
-        recordings=digest(recordings),
+def _facts(
+    raw: RawFolder, rows: list[FileRow], settings: SessionSettings, logs: str, earlier: IngestFacts | None
+) -> IngestFacts:
+    devices = _devices(rows)
+    _check_named_devices(raw.path, settings, devices)
+    with_video = [device for device, kinds in devices.items() if "video" in kinds]
+    candidates = [device_name(settings.clock or ""), earlier and earlier.clock, USUAL_CLOCK, *with_video, *devices]
+    clock = next((device for device in candidates if isinstance(device, str) and device in devices), None)
+    recorded = [row for row in rows if row.get("recording") is not None]
+    on_clock = [row for row in recorded if row["device"] == clock]
+    ends: dict[str, float] = defaultdict(float)
+    for row in recorded:
+        ends[row["device"]] = max(ends[row["device"]], row["start"] + row["duration"])
+    return IngestFacts(
+        raw=str(raw.path),
+        files=dict(raw.files),
+        recorded=[row["path"] for row in recorded],
+        logs=logs,
+        devices=devices,
+        ends=ends,
         clock=clock,
-        seconds=sum(row["duration"] for row in rows if row["device"] == clock and row["kind"] == "video"),
-        restarted=min(restarts, default=None),
-        settings=settings.model_dump(mode="json"),
-        claps=settings.claps,
-        eye_offset=settings.driver.eye_offset,
+        restarted=min((row["start"] for row in on_clock if row["recording"] > 0), default=None),
+        seconds=sum(row["duration"] for row in on_clock if row["kind"] == "video"),
+        settings=settings,
     )
 
 
-def check_same_session(session: SessionStore, root: Path, fingerprints: dict[str, str], forget: bool) -> None:
-    """Refuse to replace a stored session by another of the same name, or by a part of itself."""
-    before = {path: mark for path, (_, mark) in (session.fact("ingest", "files") or {}).items()}
-    recorded = session.fact("ingest", "recorded") or []
-    gone = [path for path in recorded if path not in fingerprints and before[path] not in fingerprints.values()]
-    if forget or not before:
+def _devices(rows: list[FileRow]) -> dict[str, list[str]]:
+    """The kinds of file that each device has, both in order. A video's sound track counts as sound."""
+    kinds: dict[str, set[str]] = defaultdict(set)
+    for row in rows:
+        if row["device"]:
+            kinds[row["device"]].add(row["kind"])
+            if row.get("channels"):
+                kinds[row["device"]].add("sound")
+    return {device: sorted(kinds[device]) for device in sorted(kinds)}
+
+
+def _check_named_devices(root: Path, settings: SessionSettings, devices: dict[str, list[str]]) -> None:
+    if root.with_name("lab.toml").is_file():  # a lab's defaults may name a device that one session lacks
         return
-    if root != session.raw and not {before[path] for path in recorded or before} & set(fingerprints.values()):
+    for name in [*settings.claps, *settings.devices, *filter(None, [settings.clock])]:
+        if device_name(name).split(":")[0] not in devices:
+            raise unknown(f"device ({root / 'session.toml'})", name, devices)
+
+
+def check_same_session(session: SessionFolder, raw: RawFolder) -> None:
+    """Refuse to replace a stored session by another of the same name, or by a part of itself."""
+    earlier = session.find_facts(IngestFacts)
+    if earlier is None:
+        return
+    before, now = session.raw.fingerprints, raw.fingerprints
+    has_shared_file = any(before[path] in now.values() for path in earlier.recorded or before)
+    if raw.path != session.raw.path and not has_shared_file:
         raise MdmError(
-            f"{root}: the corpus already has another session named {session.name!r}, from {session.raw}. "
+            f"{raw.path}: the corpus already has another session named {session.name!r}, from {session.raw.path}. "
             "Rename this folder, or pass --replace to put it in that one's place."
         )
-    if gone:
+    if gone := [path for path in earlier.recorded if path not in now and before[path] not in now.values()]:
         raise MdmError(
-            f"{root}: no longer has {listed(gone)}, which the stored session rests on. "
+            f"{raw.path}: no longer has {listed(gone)}, which the stored session rests on. "
             "Put them back, or pass --replace to ingest the session without them."
         )

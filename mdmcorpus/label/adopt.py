@@ -3,23 +3,24 @@
 from concurrent.futures import Executor
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.store.corpus import Corpus, Session
-from mdmcorpus.store.records import Output, Skip, copy_step
+from mdmcorpus.graph import sources
+from mdmcorpus.graph.inputs import Inputs
+from mdmcorpus.store.records import Output, Skip
 
 
-def adopt_rig(session: Session, out: Output, pool: Executor) -> None:
-    _adopt(session, "rig", "Choose another with: mdm label --rig NUMBER", out)
+def adopt_rig(inputs: Inputs, out: Output, pool: Executor) -> None:
+    rig = inputs.get(sources.chosen_rig)
+    if rig is None:
+        raise MdmError(f"{inputs.name}: its rig is not in this corpus. Choose another with: mdm label --rig NUMBER")
+    rig.copy_to(out)
 
 
-def adopt_reference(session: Session, out: Output, pool: Executor) -> None:
-    if session.decision("reference") is None:
+def adopt_reference(inputs: Inputs, out: Output, pool: Executor) -> None:
+    is_chosen, reference = inputs.get(sources.chosen_reference)
+    if not is_chosen:
         raise Skip("there is no face to compare with it")
-    _adopt(session, "reference", "Choose another with: mdm reference SESSION", out)
-
-
-def _adopt(session: Session, kind: str, remedy: str, out: Output) -> None:
-    source = session.decision(kind)["source"]
-    for folder in Corpus(session.path.parent.parent).versions(kind).values():
-        if folder.fact(kind, "source") == source:
-            return copy_step(folder, kind, out)
-    raise MdmError(f"{session.name}: its {kind} is not in this corpus. {remedy}")
+    if reference is None:
+        raise MdmError(
+            f"{inputs.name}: its reference is not in this corpus. Choose another with: mdm reference SESSION"
+        )
+    reference.copy_to(out)

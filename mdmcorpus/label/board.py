@@ -8,32 +8,42 @@ import numpy as np
 
 from mdmcorpus.formats.video import luma
 from mdmcorpus.geometry.pose import POSITION
-from mdmcorpus.label.cap import CHUNK, video_lens
+from mdmcorpus.graph import sources
+from mdmcorpus.graph.inputs import Inputs
+from mdmcorpus.label.tracking import CHUNK, recorded_lens
 from mdmcorpus.progress import parallel
-from mdmcorpus.query.align import covering, tier
+from mdmcorpus.query.align import covering
 from mdmcorpus.query.streams import Clip, VideoStream
+from mdmcorpus.query.times import timed
 from mdmcorpus.store.records import Output, Skip
-from mdmcorpus.store.session import SessionStore
 from mdmcorpus.tags.sequence import track
-from mdmcorpus.tags.tracker import TagSet, Tracker
+from mdmcorpus.tags.tagset import TagSet
+from mdmcorpus.tags.tracker import Tracker
+
+MARGIN = 2  # frames beyond each end of a span, so that gaze can be interpolated right up to it
 
 
-def track_board(session: SessionStore, out: Output, pool: Executor) -> None:
-    settings = session.rig.settings
-    spans = tier(session.table("annotations"), session.settings.tiers.board)
+def track_board(inputs: Inputs, out: Output, pool: Executor) -> None:
+    spans = inputs.get(sources.board_spans)
     if spans.empty:
-        raise Skip(f"the tier {session.settings.tiers.board!r} has no annotations")
-    if settings.board is None or settings.board.camera not in set(session.devices("video")) & set(session.rig.cameras):
+        raise Skip(f"the tier {inputs.get(sources.tier_name, 'board')!r} has no annotations")
+    board = inputs.get(sources.board_tag)
+    if not (
+        board and inputs.get(sources.camera_kind, board.camera) == "video" and inputs.get(sources.lens, board.camera)
+    ):
         raise Skip("it needs [board] in rig.toml, and that camera's video and lens")
-    stream, tag = VideoStream(session, settings.board.camera), settings.board.tag
-    spans = spans.assign(start=spans["start"] - 2 * stream.period, end=spans["end"] + 2 * stream.period)
-    frames = np.flatnonzero(covering(spans, session.clock(stream.name).to_session(stream.times)) >= 0)
-    board = TagSet(settings.family, np.array([tag]), np.array([settings.size(tag)]), np.eye(4)[None], np.zeros(1))
-    runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
-    clips = [clip for run in runs for clip in stream.clips(run, CHUNK)]
-    parts = parallel(
-        pool, partial(_track, Tracker(board, video_lens(stream))), clips, f"{session.name}: tracking the board"
-    )
+    stream = VideoStream(inputs, board.camera)
+    spans = timed(inputs, spans, sources.synced_clock)
+    spans = spans.assign(start=spans["start"] - MARGIN * stream.period, end=spans["end"] + MARGIN * stream.period)
+    frame_times = inputs.get(sources.synced_clock, board.camera).to_session(stream.times)
+    frames = np.flatnonzero(covering(spans, frame_times) >= 0)
+    unbroken_runs = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+    clips = [clip for run in unbroken_runs for clip in stream.clips(run, CHUNK)]
+
+    family = inputs.get(sources.tag_family)
+    body = TagSet(family, np.array([board.tag]), np.array([board.size]), np.eye(4)[None], np.zeros(1))
+    tracker = Tracker(body, recorded_lens(stream))
+    parts = parallel(pool, partial(_track, tracker), clips, f"{inputs.name}: tracking the board")
     out.write_parts("board", (part | {"stream": stream.name} for part in parts))
     out.note(f"seen in {sum(np.isfinite(part['x']).sum() for part in parts)} of {len(frames)} frames of {stream.name}")
 

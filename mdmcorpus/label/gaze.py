@@ -1,97 +1,90 @@
 """The `gaze` step: the direction from the eyes to whatever the annotations say the driver is looking at."""
 
-import re
 from concurrent.futures import Executor
 
 import numpy as np
 import pandas as pd
 
-from mdmcorpus.annotations.protocol import protocol_columns
+from mdmcorpus.annotations.markers import marker_names
+from mdmcorpus.annotations.protocol import activity_spans, protocol_at
 from mdmcorpus.errors import listed
-from mdmcorpus.formats.table import plain
 from mdmcorpus.geometry.pose import POSITION, direction_of
-from mdmcorpus.label.targets import RoadCamera, locate_targets
-from mdmcorpus.query.align import tier
+from mdmcorpus.graph import sources
+from mdmcorpus.graph.inputs import Inputs
+from mdmcorpus.label.targets import locate_targets
+from mdmcorpus.query.cameras import road_camera
+from mdmcorpus.query.times import timed
+from mdmcorpus.settings.session import TierRole
 from mdmcorpus.store.records import Output, Skip
-from mdmcorpus.store.session import SessionStore
+
+GLANCE_TIERS: dict[str, TierRole] = {"marker": "markers", "board": "board", "road": "road"}  # by `source`
 
 
-def marker_key(text: str) -> str:
-    """The same for `14`, ` 14 `, `14.0`, `014` and `marker 14`; and for a name in any letter case."""
-    text = text.strip().casefold()
-    if number := re.fullmatch(r"(?:(?:marker|m|no)[\s._:-]*)?#?0*(\d+)(?:[.,]0*)?", text):
-        return number[1]
-    return plain(text.removeprefix("marker")) if text[:1].isalpha() else text
-
-
-def marker_names(values: pd.Series, names: list[str]) -> pd.Series:
-    """The marker that each annotated value means; null where it means none."""
-    markers = {marker_key(name): name for name in names} | {name: name for name in names}
-    return pd.Series(
-        [markers.get(text.strip()) or markers.get(marker_key(text)) for text in values], values.index, "str"
-    )
-
-
-def label_gaze(session: SessionStore, out: Output, pool: Executor) -> None:
-    head, annotations, tiers = session.table("head_pose"), session.table("annotations"), session.settings.tiers
+def label_gaze(inputs: Inputs, out: Output, pool: Executor) -> None:
+    head = inputs.get(sources.head_pose)
     if head.empty:
         raise Skip("there is no head pose")
-    names = {"marker": tiers.markers, "board": tiers.board, "road": tiers.road}
-    spans = pd.concat({source: tier(annotations, own) for source, own in names.items()}, names=["source"])
-    spans = spans.reset_index(0).sort_values("start", kind="stable", ignore_index=True)
-    if untimed := spans["start"].isna().sum():
-        out.warn(f"{untimed} gaze annotations have no session time, since their media is not aligned")
-    rows = _agreed(_frames_in(_named(spans.dropna(subset=["start", "end"]), session, out), head), out)
-
-    road, t = RoadCamera.of(session), rows["t"].to_numpy()
-    targets = locate_targets(session, rows, road, out)
+    frames = _undisputed(_frames_in(_glances(inputs, out), timed(inputs, head)), out)
+    t = frames["t"].to_numpy()
+    road = road_camera(inputs)
+    targets = locate_targets(inputs, frames, road, out)
     places = targets[POSITION].to_numpy(float)
-    rays = places - rows[POSITION].to_numpy()
-    labels = rows[["frame", "device_t", "stream", "source", "target", "glance"]].assign(
-        **protocol_columns(session, t, out)
-    )
+    rays = places - frames[POSITION].to_numpy()
+
+    labels = frames[["frame", "device_t", "stream", "source", "target", "glance"]].join(protocol_at(inputs, t))
     labels["azimuth"], labels["elevation"] = direction_of(rays)
-    doubt = np.hypot(targets["position_sd"].to_numpy(float), rows["position_sd"])
-    labels["direction_sd"] = np.degrees(doubt / np.linalg.norm(rays, axis=1))
+    across_sd = np.hypot(targets["position_sd"].to_numpy(float), frames["position_sd"])  # of both ends of the ray
+    labels["direction_sd"] = np.degrees(across_sd / np.linalg.norm(rays, axis=1))
     if road:
         labels["road_u"], labels["road_v"] = road.pixels(t, places).T
     for axis in POSITION:
         labels[f"target_{axis}"] = targets[axis].mask(targets["assumed"].eq(True))
     out.write("gaze", labels)
-    counts = labels.groupby("source")["azimuth"].agg(["count", "size"]).itertuples()
-    out.note(
-        listed(f"{name}: {known} of {size} frames have a direction" for name, known, size in counts) or "no glances"
-    )
+
+    activities = activity_spans(inputs)
+    if len(unmapped := activities["value"][activities["step"].isna()].unique()):
+        out.note(f"activities without a protocol step: {listed(map(repr, unmapped))}. Map them under [activities]")
+    counts = [
+        f"{source}: {azimuth.count()} of {len(azimuth)} frames have a direction"
+        for source, azimuth in labels.groupby("source")["azimuth"]
+    ]
+    out.note(listed(counts) or "no glances")
 
 
-def _named(spans: pd.DataFrame, session: SessionStore, out: Output) -> pd.DataFrame:
-    """The spans with their `target`, without those that name no marker of the rig."""
-    texts, marked = spans["value"].str.strip(), marker_names(spans["value"], list(session.rig.settings.markers.tags))
-    targets = texts.mask(spans["source"] == "board", "board").mask(spans["source"] == "marker", marked)
-    spans = spans.assign(target=targets, glance=spans.index)
-    if len(odd := spans[spans["target"].isna()]):
-        places = listed((f"{row.value!r} at {row.start:.2f} s" for row in odd.itertuples()), 30)
+def _glances(inputs: Inputs, out: Output) -> pd.DataFrame:
+    """The annotated spans in order, with their `source`, their `target` and their number, `glance`."""
+    tiers = {source: timed(inputs, inputs.get(sources.protocol_tier, role)) for source, role in GLANCE_TIERS.items()}
+    spans = pd.concat(tiers, names=["source"]).reset_index(0).sort_values("start", kind="stable", ignore_index=True)
+    if untimed := spans["start"].isna().sum():
+        out.warn(f"{untimed} gaze annotations have no session time, since their media is not aligned")
+    spans = spans.dropna(subset=["start", "end"])
+
+    markers = marker_names(spans["value"], inputs.get(sources.marker_names))
+    targets = spans["value"].str.strip().mask(spans["source"] == "board", "board")
+    spans = spans.assign(target=targets.mask(spans["source"] == "marker", markers), glance=spans.index)
+    if len(unnamed := spans[spans["target"].isna()]):
+        places = listed((f"{value!r} at {start:.2f} s" for value, start in zip(unnamed["value"], unnamed["start"])), 30)
         out.warn(f"no marker of the rig is named {places}. Those glances are left out; correct them in ELAN")
     return spans.dropna(subset="target")
 
 
-def _frames_in(spans: pd.DataFrame, head: pd.DataFrame) -> pd.DataFrame:
+def _frames_in(glances: pd.DataFrame, head: pd.DataFrame) -> pd.DataFrame:
+    """A row of `head` for each frame of each glance, with what that glance is."""
     head = head.dropna(subset="t").sort_values("t", kind="stable")
-    first, last = (np.searchsorted(head["t"], spans[bound]) for bound in ("start", "end"))
-    frames = [np.arange(*bounds) for bounds in zip(first, last)]
-    rows = head.iloc[np.concatenate([np.empty(0, int), *frames])].reset_index(drop=True)
-    about = spans[["source", "target", "glance"]].iloc[np.repeat(np.arange(len(spans)), list(map(len, frames)))]
-    return pd.concat([rows, about.reset_index(drop=True)], axis=1).sort_values("frame", kind="stable")
+    firsts, stops = (np.searchsorted(head["t"], glances[bound]) for bound in ("start", "end"))
+    rows_of_each = [np.arange(first, stop) for first, stop in zip(firsts, stops)]
+    frames = head.iloc[np.concatenate([np.empty(0, int), *rows_of_each])].reset_index(drop=True)
+    glance_of_each = np.repeat(np.arange(len(glances)), list(map(len, rows_of_each)))
+    about = glances[["source", "target", "glance"]].iloc[glance_of_each].reset_index(drop=True)
+    return pd.concat([frames, about], axis=1).sort_values("frame", kind="stable")
 
 
-def _agreed(rows: pd.DataFrame, out: Output) -> pd.DataFrame:
+def _undisputed(frames: pd.DataFrame, out: Output) -> pd.DataFrame:
     """A frame has one target. Where annotations name two, it has none."""
-    rows = rows.drop_duplicates(["frame", "source", "target"])
-    disputed = rows.duplicated("frame", keep=False)
+    frames = frames.drop_duplicates(["frame", "source", "target"])
+    disputed = frames.duplicated("frame", keep=False)
     if disputed.any():
-        times = listed(f"{t:.2f} s" for t in rows[disputed].groupby("glance")["t"].min().drop_duplicates())
-        out.warn(
-            f"{rows['frame'][disputed].nunique()} frames are left out, "
-            f"since annotations give them two targets: at {times}"
-        )
-    return rows[~disputed].reset_index(drop=True)
+        times = listed(f"{t:.2f} s" for t in frames[disputed].groupby("glance")["t"].min().drop_duplicates())
+        count = frames["frame"][disputed].nunique()
+        out.warn(f"{count} frames are left out, since annotations give them two targets: at {times}")
+    return frames[~disputed].reset_index(drop=True)

@@ -10,12 +10,16 @@ from contextlib import contextmanager
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mdmcorpus.errors import MdmError, extra
 from mdmcorpus.progress import interrupted
 
-CLUSTER_SESSIONS = 16
+T = TypeVar("T")
+# Sessions that are worked on side by side. Two keep the cores busy while one is in a step that does not split.
+LOCAL_SESSIONS, CORES_A_SESSION = 2, 8  # at the least, and one more for every so many cores
+CLUSTER_SESSIONS = 16  # the command itself joins their chunks, so its memory sets this
+CONNECT_SECONDS = 10
 
 
 def cores() -> int:
@@ -34,7 +38,7 @@ def keep_to_one_thread() -> None:
 class Pool(Executor):
     sessions = 1  # that are worked on side by side
 
-    def run(self, work: Callable[[Executor], Any], splits: bool = False) -> Any:
+    def run(self, work: Callable[[Executor], T], splits: bool = False) -> T:
         """Do a step, which is given a pool for its parts. One that `splits` does little but hand those out."""
         raise NotImplementedError
 
@@ -46,30 +50,33 @@ class LocalPool(ThreadPoolExecutor, Pool):
     """
 
     def __init__(self, jobs: int) -> None:
-        self._own = threading.local()
-        super().__init__(jobs, initializer=setattr, initargs=(self._own, "is_worker", True))
-        self.sessions = min(jobs, 2 + jobs // 8)
+        self._thread = threading.local()
+        super().__init__(jobs, initializer=setattr, initargs=(self._thread, "is_worker", True))
+        self.sessions = min(jobs, LOCAL_SESSIONS + jobs // CORES_A_SESSION)
 
-    def run(self, work: Callable[[Executor], Any], splits: bool = False) -> Any:
+    def run(self, work: Callable[[Executor], T], splits: bool = False) -> T:
         return self.submit(work, self).result()
 
-    def map(
-        self, fn: Callable[..., Any], *lists: Iterable[Any], timeout: float | None = None, chunksize: int = 1
-    ) -> Iterator[Any]:
-        """A worker that waits for its parts does those that nobody has begun."""
-        if not hasattr(self._own, "is_worker"):
-            yield from super().map(fn, *lists)
-            return
-        jobs = [partial(fn, *arguments) for arguments in zip(*lists)]
-        futures, waiting, own = [self.submit(job) for job in jobs], deque(range(len(jobs))), {}
+    def map(self, fn: Callable[..., T], *lists: Iterable[Any], **unused: Any) -> Iterator[T]:
+        if hasattr(self._thread, "is_worker"):
+            return self._map_on_worker([partial(fn, *arguments) for arguments in zip(*lists)])
+        return super().map(fn, *lists)
+
+    def _map_on_worker(self, jobs: list[Callable[[], T]]) -> Iterator[T]:
+        """A worker that only waited for its parts would idle a core, and a pool of such workers would never finish.
+        So while the next result is not there, it takes back the parts that nobody has begun, and does them itself."""
+        futures = [self.submit(job) for job in jobs]
+        untried = deque(range(len(jobs)))
+        done_here: dict[int, T] = {}
         try:
             for index, future in enumerate(futures):
-                while waiting and (not future.done() or waiting[0] == index):
+                while untried and (not future.done() or untried[0] == index):
                     if interrupted.is_set():
                         raise CancelledError
-                    if futures[taken := waiting.popleft()].cancel():
-                        own[taken] = jobs[taken]()
-                yield own.pop(index) if index in own else future.result()
+                    candidate = untried.popleft()
+                    if futures[candidate].cancel():
+                        done_here[candidate] = jobs[candidate]()
+                yield done_here.pop(index) if index in done_here else future.result()
         finally:
             for future in futures:
                 future.cancel()
@@ -97,7 +104,7 @@ class ClusterPool(Pool):
     def submit(self, work: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
         return self._executor.submit(partial(_on_worker, partial(work, *arguments, **options)))
 
-    def run(self, work: Callable[[Executor], Any], splits: bool = False) -> Any:
+    def run(self, work: Callable[[Executor], T], splits: bool = False) -> T:
         from distributed import KilledWorker
 
         try:
@@ -134,7 +141,8 @@ def cluster_pool(address: str, corpus: Path) -> Iterator[Pool]:
     """`address` is a Dask scheduler's, or the file that it wrote."""
     dask = extra("distributed", "cluster")
     try:
-        client = dask.Client(scheduler_file=address) if Path(address).is_file() else dask.Client(address, timeout=10)
+        is_file = Path(address).is_file()
+        client = dask.Client(scheduler_file=address) if is_file else dask.Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise MdmError(f"{address}: no Dask scheduler answers there. Start one, or leave out --scheduler.") from error
     with client:

@@ -1,108 +1,130 @@
-"""Running what is out of date, and nothing else."""
+"""Doing one command's work on many sessions: what is out of date, and nothing else."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from mdmcorpus.errors import MdmError, system_fault
-from mdmcorpus.pipeline import intake
-from mdmcorpus.pipeline.graph import STEPS
+from mdmcorpus.errors import MdmError, quoted, system_fault
+from mdmcorpus.graph.changing import changing
+from mdmcorpus.graph.steps import STEPS, Step, from_on, up_to
+from mdmcorpus.pipeline import choices, intake
 from mdmcorpus.pipeline.pools import Pool
+from mdmcorpus.pipeline.schedule import run_steps
 from mdmcorpus.progress import overall
-from mdmcorpus.store.corpus import Corpus, Session
+from mdmcorpus.query.corpus import CorpusView
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.store.facts import Choice, IngestFacts
 from mdmcorpus.store.records import Record
-from mdmcorpus.store.session import quoted
 
 T = TypeVar("T")
-CAP_STEPS = ("rig", "cap_model", "cap")
-HEAD_STEPS = ("reference", "head", "gaze")  # wait for the corpus's reference face
-GAZE_STEPS = ("board", "gaze")
+POLL = 0.2  # seconds; a wait without a time limit may be deaf to Ctrl-C
 
 
 @dataclass
 class Runner:
-    """Does one command's work. What goes wrong in one session is reported, and does not stop the others."""
+    """What goes wrong in one session is reported, and does not stop the others. Each verb gives the sessions for
+    which it succeeded."""
 
-    corpus: Corpus
+    corpus: CorpusView
     pool: Pool
-    say: Callable[[str], None]
-    complain: Callable[[str], None]
+    say: Callable[[str], object]
+    complain: Callable[[str], object]
     failed: bool = False
     worked: set[str] = field(default_factory=set)  # the sessions in which a step ran
 
-    def ingest(self, paths: Sequence[Path], replace: bool = False) -> list[Session]:
+    def ingest(self, paths: Sequence[Path], replace: bool = False) -> list[SessionView]:
         """Raw folders go side by side. Edited ELAN files, and folders that share a name, follow in turn."""
         folders: dict[str, Path] = {}
-        for path in (path for path in paths if not _is_edit(path)):
-            folders.setdefault(path.absolute().name.casefold(), path)
-        work = partial(self._ingest, replace=replace)
-        sessions = self._each(list(folders.values()), work)
-        sessions += [one for path in paths if path not in folders.values() for one in self._each([path], work)]
+        for path in paths:
+            if not intake.is_edit(path):
+                folders.setdefault(path.absolute().name.casefold(), path)
+        ingest = partial(self._ingest, replace=replace)
+        sessions = self._each(list(folders.values()), ingest)
+        for path in paths:
+            if path not in folders.values():
+                sessions += self._each([path], ingest)
         return list({session.name: session for session in sessions}.values())
 
-    def sync(self, sessions: Sequence[Session], claps: dict[str, float | None] | None = None) -> list[Session]:
-        def work(session: Session) -> Session:
-            with session.lock():
-                if claps:
-                    given = (session.decision("claps") or {}) | claps
-                    session.decide("claps", {name: time for name, time in given.items() if time is not None} or None)
-                return self._run(session, ["sync"])
+    def sync(self, sessions: Sequence[SessionView], claps: Mapping[str, float | None] = {}) -> list[SessionView]:
+        """`claps` are times that a person gives; None takes one back."""
+        steps = [step for step in STEPS.values() if step.command != "label"]
 
-        return self._each(sessions, work)
+        def sync(session: SessionView) -> SessionView:
+            with changing(session):
+                if claps:
+                    with session.deciding() as decisions:
+                        given = {**(decisions.claps or {}), **claps}
+                        decisions.claps = {name: time for name, time in given.items() if time is not None} or None
+                return self._run(session, steps)
+
+        return self._each(sessions, sync)
 
     def calibrate(self, folder: Path) -> int:
-        """The number of the rig that a folder makes. A folder that was calibrated before is not calibrated again."""
-        from mdmcorpus.calibrate.folder import RigFolder
-
-        prepared = RigFolder(folder)
-        source = prepared.source
-        self.corpus.create()
-        with self.corpus.lock("rig"):
-            for number, rig in reversed(self.corpus.versions("rig").items()):
-                if rig.fact("rig", "source") == source:
-                    self.say(f"{folder}: is rig {number}, and is up to date")
-                    self._problems(None, rig.record("rig"))
-                    return number
-            from mdmcorpus.calibrate.step import calibrate
-
-            rig = self.corpus.next_version("rig")
-            with rig.writing("rig", {}) as out:
-                out.facts.update(source=source, number=int(rig.path.name))
-                calibrate(prepared, out, self.pool)
-        self._report(None, f"{folder}: calibrated as rig {rig.path.name}", out.record)
-        return int(rig.path.name)
+        """The number of the rig that a folder makes."""
+        number, record, is_new = choices.calibrated_rig(self.corpus, folder, self.pool)
+        if is_new:
+            self.say("\n  ".join([f"{folder}: calibrated as rig {number}", *record.notes]))
+        else:
+            self.say(f"{folder}: is rig {number}, and is up to date")
+        for problem in record.problems:
+            self.fail(problem)
+        return number
 
     def label(
-        self, sessions: Sequence[Session], only_cap: bool = False, rig: int | None = None, switch: bool = False
-    ) -> list[Session]:
-        """Each session keeps its own rig. One that has none, or is told to switch, takes `rig` or else the latest."""
+        self, sessions: Sequence[SessionView], only: str | None = None, rig: int | None = None, switch: bool = False
+    ) -> list[SessionView]:
+        """All steps, or `only` one and those that it rests on.
 
-        def measure(session: Session) -> Session:
-            with session.lock():
+        Each session keeps its own rig. One that has none, or is told to switch, takes `rig` or else the latest.
+        The reference face is the corpus's, so the steps that rest on it wait until all sessions have done the others.
+        """
+        steps = up_to(only) if only else list(STEPS.values())
+        after_reference = [step for step in from_on("reference") if step in steps]
+
+        def measure(session: SessionView) -> SessionView:
+            with changing(session):
                 self._choose_rig(session, rig, switch)
-                return self._run(session, CAP_STEPS if only_cap else [name for name in STEPS if name not in HEAD_STEPS])
+                return self._run(session, [step for step in steps if step not in after_reference])
 
-        def conclude(session: Session) -> Session:
-            with session.lock():
+        def conclude(session: SessionView) -> SessionView:
+            with changing(session):
                 self._choose_reference(session)
-                return self._run(session, HEAD_STEPS)
+                return self._run(session, after_reference)
 
         with _tracking_bar(sessions):
-            sessions = self._each(sessions, measure)
-        if only_cap:
-            return sessions
-        first = [one for one in sessions if one.file("face")][: not self.corpus.versions("reference")]
-        done = self._each(first, conclude) + self._each([one for one in sessions if one not in first], conclude)
-        return [session for session in sessions if session in done]
+            measured = self._each(sessions, measure)
+        if not after_reference:
+            return measured
+        with_face = [session for session in measured if session.file("face")]
+        if with_face and not self.corpus.numbered("reference"):
+            self._each(with_face[:1], self._make_first_reference)  # so that no race decides whose face it is
+        return self._each(measured, conclude)
 
-    def _each(self, items: Sequence[T], work: Callable[[T], Session]) -> list[Session]:
+    def change_reference(self, source: SessionView) -> None:
+        with self.corpus.lock("reference"):
+            choice = self._make_reference(source)
+        for session in self.corpus.sessions():
+            if session.decisions.reference:
+                with changing(session), session.deciding() as decisions:
+                    decisions.reference = choice
+
+    def fail(self, message: str) -> None:
+        self.failed = True
+        self.complain(message)
+
+    def say_unchanged(self, sessions: Iterable[SessionView]) -> None:
+        for session in sessions:
+            if session.name not in self.worked:
+                self.say(f"{session.name}: up to date, nothing to do")
+
+    def _each(self, items: Sequence[T], work: Callable[[T], SessionView]) -> list[SessionView]:
         """The sessions for which the work succeeded. These threads only wait: the pool does the work."""
 
-        def attempt(item: T) -> Session | None:
+        def attempt(item: T) -> SessionView | None:
             try:
                 return work(item)
             except MdmError as error:
@@ -111,140 +133,97 @@ class Runner:
                 self.fail(system_fault(error))
             return None
 
-        threads = ThreadPoolExecutor(self.pool.sessions)
+        waiters = ThreadPoolExecutor(self.pool.sessions)
         try:
-            futures = [threads.submit(attempt, item) for item in items]
-            while wait(futures, 0.2).not_done:  # a wait without a time limit may be deaf to Ctrl-C
+            futures = [waiters.submit(attempt, item) for item in items]
+            while wait(futures, POLL).not_done:
                 pass
             return [session for future in futures if (session := future.result())]
         finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+            waiters.shutdown(wait=False, cancel_futures=True)
 
-    def _ingest(self, path: Path, replace: bool) -> Session:
-        if _is_edit(path):
+    def _ingest(self, path: Path, replace: bool) -> SessionView:
+        if intake.is_edit(path):
             session, root = intake.take_edit(self.corpus, path), None
         else:
             session, root = intake.session_for(self.corpus, path)
             self.corpus.create()
-        with session.lock():
+        with changing(session):
             if root and not intake.is_untouched(session, root):
-                self._report(session, "ingest", self.pool.run(partial(intake.take_folder, session.path, root, replace)))
-            if self._annotate(session) and session.record("gaze") and session.is_current("head"):
-                self._run(session, GAZE_STEPS)
+                record = self.pool.run(partial(intake.take_folder, session.path, root, replace))
+                if record:
+                    self._report(session, STEPS["ingest"], record)
+            self._run_and_report(session, [STEPS["annotate"]])
+            self._run_and_report(session, _relabelled_with_annotations(session))
         return session
 
-    def _annotate(self, session: Session) -> bool:
-        if stale := not session.is_current("annotate"):
-            from mdmcorpus.annotations.edits import update_annotations
+    def _choose_rig(self, session: SessionView, rig: int | None, switch: bool) -> None:
+        kept = session.decisions.rig
+        if kept is None or switch:
+            with session.deciding() as decisions:
+                decisions.rig = choices.rig_choice(self.corpus, rig)
+        elif rig is not None and choices.rig_choice(self.corpus, rig).source != kept.source:
+            change = f"mdm label {quoted(session.name)} --rig {rig}"
+            self.say(f"{session.name}: keeps rig {kept.number}, which it was labelled with. To change: {change}")
 
-            self._report(session, "annotations", update_annotations(session))
-        return stale
-
-    def _choose_rig(self, session: Session, rig: int | None, switch: bool) -> None:
-        rigs, own = self.corpus.versions("rig"), session.decision("rig")
-        if own is not None and not switch:
-            if rig is not None and rigs[rig].fact("rig", "source") != own["source"]:
-                change = f"mdm label {quoted(session.name)} --rig {rig}"
-                self.say(f"{session.name}: keeps rig {own['number']}, which it was labelled with. To change: {change}")
-            return
-        if not rigs:
-            raise MdmError(f"{self.corpus.path}: has no rig yet, which labelling needs. Run: mdm calibrate RIG")
-        if (number := max(rigs) if rig is None else rig) not in rigs:
-            raise MdmError(f"{self.corpus.path}: has no rig {number}. Choose from: {', '.join(map(str, rigs))}")
-        session.decide("rig", {"number": number, "source": rigs[number].fact("rig", "source")})
-
-    def _choose_reference(self, session: Session) -> None:
+    def _choose_reference(self, session: SessionView) -> None:
         """The first face that is labelled becomes the reference, and later ones never move it."""
-        if session.decision("reference") is None and session.file("face"):
-            with self.corpus.lock("reference"):
-                if not self.corpus.versions("reference"):
-                    self._make_reference(session)
-            self._take_reference(session, max(self.corpus.versions("reference")))
+        if session.decisions.reference is None and session.file("face"):
+            self._make_first_reference(session)
+            with session.deciding() as decisions:
+                decisions.reference = choices.reference_choice(self.corpus)
 
-    def change_reference(self, source: Session) -> None:
+    def _make_first_reference(self, session: SessionView) -> SessionView:
         with self.corpus.lock("reference"):
-            number = self._make_reference(source)
-        for session in self.corpus.sessions():
-            with session.lock():
-                if session.decision("reference"):
-                    self._take_reference(session, number)
-
-    def _make_reference(self, session: Session) -> int:
-        from mdmcorpus.label.head import make_reference
-
-        folder = self.corpus.next_version("reference")
-        with folder.writing("reference", {}) as out:
-            make_reference(session, out)
-        self.say(f"{session.name}: its driver's face is now the corpus's reference, which sets the zero of head pose")
-        return int(folder.path.name)
-
-    def _take_reference(self, session: Session, number: int) -> None:
-        source = self.corpus.versions("reference")[number].fact("reference", "source")
-        session.decide("reference", {"number": number, "source": source})
-
-    def _run(self, session: Session, names: Sequence[str]) -> Session:
-        """Each step starts as soon as those that it is made from are done. They are reported in order."""
-        session.require("files")
-        self._annotate(session)
-        stale = session.stale_steps()
-        if all(name not in stale and STEPS[name].has_run_on(session) for name in names):
-            for name in names:
-                self._problems(session, session.record(name))
-            return session
-
-        def run(name: str, sources: list[Future[Record | None]]) -> Record | None:
-            for source in sources:
-                source.result()
-            step = STEPS[name]
-            if step.has_run_on(session) and not session.is_stale(name):
-                return None
-            return self.pool.run(partial(step.run, session.path), step.splits)
-
-        for name in names:
-            STEPS[name].load()  # before any of them runs, and imports more
-        running: dict[str, Future[Record | None]] = {}
-        with ThreadPoolExecutor(len(names)) as threads:
-            for name in names:
-                sources = [running[source] for source in STEPS[name].sources if source in running]
-                running[name] = threads.submit(run, name, sources)
-            for name, future in running.items():
-                if record := future.result():
-                    self._report(session, name, record)
-                else:
-                    self._problems(session, session.record(name))
+            if not self.corpus.numbered("reference"):
+                self._make_reference(session)
         return session
 
-    def _report(self, session: Session | None, title: str, record: Record | None) -> None:
-        if record is None:
-            return
-        if session:
-            self.worked.add(session.name)
-            title = f"{session.name}: {title}"
+    def _make_reference(self, session: SessionView) -> Choice:
+        choice = choices.make_reference(self.corpus, session)
+        self.say(f"{session.name}: its driver's face is now the corpus's reference, which sets the zero of head pose")
+        return choice
+
+    def _run(self, session: SessionView, steps: Sequence[Step]) -> SessionView:
+        """Only `mdm ingest` takes in the raw files, and everything else waits for that."""
+        if not session.is_current("ingest"):
+            raise session.refusal("what was ingested", "ingest")
+        self._run_and_report(session, [step for step in steps if step.name != "ingest"])
+        return session
+
+    def _run_and_report(self, session: SessionView, steps: Sequence[Step]) -> None:
+        """Problems are repeated until they are mended, even by a step that has nothing to do."""
+        for step, new_record in run_steps(session, steps, self.pool):
+            if new_record:
+                self._report(session, step, new_record)
+            elif record := session.record(step.name):
+                self._report_problems(session, record)
+
+    def _report(self, session: SessionView, step: Step, record: Record) -> None:
+        self.worked.add(session.name)
+        title = f"{session.name}: {step.name}"
         if record.skipped:
             self.say(f"{title} skipped: {record.skipped}")
-        elif record.notes or not session:
+        elif record.notes:
             self.say("\n  ".join([title, *record.notes]))
-        self._problems(session, record)
+        self._report_problems(session, record)
 
-    def _problems(self, session: Session | None, record: Record | None) -> None:
-        for problem in record.problems if record else ():
-            self.fail(f"{session.name}: {problem}" if session else problem)
-
-    def fail(self, message: str) -> None:
-        self.failed = True
-        self.complain(message)
-
-    def say_unchanged(self, sessions: Iterable[Session]) -> None:
-        for session in sessions:
-            if session.name not in self.worked:
-                self.say(f"{session.name}: up to date, nothing to do")
+    def _report_problems(self, session: SessionView, record: Record) -> None:
+        for problem in record.problems:
+            self.fail(f"{session.name}: {problem}")
 
 
-def _is_edit(path: Path) -> bool:
-    return path.suffix.lower() == ".eaf" and path.is_file()
+def _relabelled_with_annotations(session: SessionView) -> list[Step]:
+    """The stale labels that rest on annotations, if they need nothing else to run first. They take seconds."""
+    followers = from_on("annotate")
+    others = [step for step in up_to(*(step.name for step in followers)) if step not in followers]
+    if not all(session.is_current(step.name) for step in others) or not session.can_read("annotations"):
+        return []
+    return [step for step in followers if step.name in session.freshness.stale]
 
 
-def _tracking_bar(sessions: Sequence[Session]) -> AbstractContextManager[None]:
+def _tracking_bar(sessions: Sequence[SessionView]) -> AbstractContextManager[None]:
     """The time left for all sessions. Nearly all of it goes into tracking the cap, which takes as long as its video."""
-    seconds = {one.name: one.fact("ingest", "seconds") or 0 for one in sessions if not one.file("cap_pose")}
+    untracked = [session for session in sessions if not session.file("cap_pose")]
+    seconds = {session.name: session.facts(IngestFacts).seconds for session in untracked}
     return overall(f"All {len(seconds)} sessions", seconds) if len(seconds) > 1 else nullcontext()

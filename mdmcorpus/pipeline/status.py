@@ -1,44 +1,64 @@
 """Where each session stands, and what to do next."""
 
 from collections.abc import Iterator
+from enum import StrEnum
 
-from mdmcorpus.store.corpus import Corpus, Session
-from mdmcorpus.store.tables import STEP_ORDER
-
-
-def states(session: Session) -> dict[str, str]:
-    """Each step as `done`, `skipped`, `problem`, `stale` or `to do`."""
-    found, stale = {}, session.stale_steps()
-    for name in STEP_ORDER:
-        if (record := session.record(name)) is None:
-            found[name] = "to do"
-        elif name in stale:
-            found[name] = "stale"
-        else:
-            found[name] = "problem" if record.problems else "skipped" if record.skipped else "done"
-    return found
+from mdmcorpus.graph.steps import STEPS
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.store.tables import TABLES
 
 
-def next_command(corpus: Corpus, session: Session, found: dict[str, str]) -> str | None:
-    step = next((name for name, state in found.items() if state in ("to do", "stale")), None)
-    if step == "rig" and not session.decision("rig") and not corpus.versions("rig"):
+class State(StrEnum):
+    DONE = "done"
+    SKIPPED = "skipped"  # its inputs did not allow it
+    PROBLEM = "problem"  # it ran, and found something that the user must attend to
+    OLDER = "older"  # an older version of the step made its tables, which are still served
+    STALE = "stale"
+    TO_DO = "to do"
+
+
+def states(session: SessionView) -> dict[str, State]:
+    return {step: _state(session, step) for step in STEPS}
+
+
+def _state(session: SessionView, step: str) -> State:
+    record, freshness = session.record(step), session.freshness
+    if record is None or step in freshness.unfinished:
+        return State.TO_DO
+    if step in freshness.stale:
+        return State.STALE
+    if step in freshness.older:
+        return State.OLDER
+    if record.problems:
+        return State.PROBLEM
+    return State.SKIPPED if record.skipped else State.DONE
+
+
+def older_tables(session: SessionView) -> list[str]:
+    """Those that an older version of their step made."""
+    return [name for name, table in TABLES.items() if table.step in session.freshness.older and session.file(name)]
+
+
+def next_command(session: SessionView) -> str | None:
+    step = next(filter(session.needs, STEPS), None)
+    if step == "rig" and not session.decisions.rig and not session.corpus.numbered("rig"):
         return "mdm calibrate RIG (to label), or mdm export --parquet"
     return session.command(step) if step else None
 
 
-def problems(session: Session) -> Iterator[str]:
+def problems(session: SessionView) -> Iterator[str]:
     """What is wrong with a session, as far as its records tell."""
-    if not session.raw.is_dir():
-        yield f"its raw folder {session.raw} is not there. If it moved, run `mdm ingest` on its new place"
+    raw = session.raw
+    if not raw.path.is_dir():
+        yield f"its raw folder {raw.path} is not there. If it moved, run `mdm ingest` on its new place"
     else:
-        for path, change in session.raw_changes().items():
-            yield f"the raw file {path} is {change}. " + (
-                "Put it back" if change == "missing" else f"Run: {session.command('ingest')}"
-            )
-    for name in STEP_ORDER:
-        if (record := session.record(name)) and record.problems and not session.is_stale(name):
+        for path, change in raw.changes().items():
+            remedy = "Put it back" if change == "missing" else f"Run: {raw.ingest_command}"
+            yield f"the raw file {path} is {change}. {remedy}"
+    for step in STEPS:
+        if (record := session.record(step)) and session.is_current(step):
             yield from record.problems
 
 
-def warnings(session: Session) -> list[str]:
-    return [warning for record in filter(None, map(session.record, STEP_ORDER)) for warning in record.warnings]
+def warnings(session: SessionView) -> list[str]:
+    return [warning for record in filter(None, map(session.record, STEPS)) for warning in record.warnings]

@@ -1,19 +1,15 @@
-"""Bringing tables onto other times, and picking their rows by annotation."""
-
-from collections.abc import Mapping
-from fnmatch import fnmatchcase
-from typing import Any
+"""Bringing a series onto other times."""
 
 import numpy as np
 import pandas as pd
 
 from mdmcorpus.errors import unknown
-from mdmcorpus.formats.table import plain
 from mdmcorpus.geometry.pose import ANGLES, QUATERNION, Rotation, angles_of, slerp, spread
 from mdmcorpus.geometry.trajectory import bracket
 
 # Each method's default tolerance, in a series' own sampling steps: room for jitter, but not for a missing sample.
 USUAL_STEPS = {"nearest": 0.75, "previous": 1.5, "interpolate": 1.5}
+ROUNDING = 1e-9  # seconds
 
 
 def sample(rows: pd.DataFrame, at: np.ndarray, method: str, tolerance: float | None) -> pd.DataFrame:
@@ -28,7 +24,7 @@ def sample(rows: pd.DataFrame, at: np.ndarray, method: str, tolerance: float | N
     if tolerance is None:
         step = np.median(np.diff(times)) if len(times) > 1 else 0.0
         tolerance = USUAL_STEPS[method] * step
-    tolerance += 1e-9
+    tolerance += ROUNDING
     before, after, share = bracket(times, at)
     chosen = before if method == "previous" else np.where(share > 0.5, after, before)
     known = np.abs(times[chosen] - at) <= tolerance
@@ -51,7 +47,7 @@ def _interpolate(
         column = values[name].to_numpy()
         change = column[after] - column[before]
         if name == "azimuth":
-            result[name] = (column[before] + share * ((change + 180) % 360 - 180) + 180) % 360 - 180
+            result[name] = _wrapped(column[before] + share * _wrapped(change))
         else:
             result[name] = column[before] + share * change
     if set(QUATERNION) <= set(values):
@@ -63,6 +59,10 @@ def _interpolate(
             result[ANGLES] = spread(angles_of(rotation), known)
 
 
+def _wrapped(degrees: np.ndarray) -> np.ndarray:
+    return (degrees + 180) % 360 - 180
+
+
 def covering(spans: pd.DataFrame, times: np.ndarray) -> np.ndarray:
     """For each time, the position of the span that holds it, or -1. Of overlapping spans, the later one counts."""
     order = np.argsort(times, kind="stable")
@@ -72,24 +72,3 @@ def covering(spans: pd.DataFrame, times: np.ndarray) -> np.ndarray:
         if starts[row] < ends[row]:
             found[order[np.searchsorted(ordered, starts[row]) : np.searchsorted(ordered, ends[row])]] = row
     return found
-
-
-def tier(annotations: pd.DataFrame, name: str) -> pd.DataFrame:
-    """A tier's annotations. Its name matches in any letter case and with any punctuation."""
-    return annotations[
-        annotations["tier"].isin([own for own in annotations["tier"].unique() if plain(own) == plain(name)])
-    ]
-
-
-def inside(annotations: pd.DataFrame, times: np.ndarray, values: Mapping[str, Any]) -> np.ndarray:
-    """Which times lie in an annotation of each named tier whose value matches a pattern, or one of a list."""
-    mask = np.ones(len(times), bool)
-    for name, wanted in values.items():
-        patterns = [
-            str(one).strip().casefold() for one in (wanted if isinstance(wanted, list | tuple | set) else [wanted])
-        ]
-        spans = tier(annotations, name)
-        texts = [value.strip().casefold() for value in spans["value"]]
-        matches = [any(text == pattern or fnmatchcase(text, pattern) for pattern in patterns) for text in texts]
-        mask &= covering(spans[np.array(matches, bool)], times) >= 0
-    return mask

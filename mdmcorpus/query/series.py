@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,58 +11,72 @@ import pyarrow as pa
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.query.align import covering, sample
-from mdmcorpus.store.reading import Query, as_pandas
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.store.reading import Query
 from mdmcorpus.store.tables import Table, declared
 
-SIGNAL_TABLES = {"can": ["bus", "message", "signal"], "vehicle": ["signal"]}
+SIGNAL_TABLES = {"can": ["bus", "message", "signal"], "vehicle": ["signal"]}  # the columns that name a signal
+SignalKey = tuple[object, ...]
 
 
-def aligned(session: SessionStore, names: Sequence[str], on: str, method: str, tolerance: float | None) -> pd.DataFrame:
+class Series(NamedTuple):
+    name: str
+    rows: pd.DataFrame  # with `t`, or with `start` and `end`
+
+
+def aligned(session: SessionView, tables: Sequence[str], on: str, method: str, tolerance: float | None) -> pd.DataFrame:
+    session.check_camera(on)
     frames = session.table("frames", ["frame", "t"], where={"stream": on})
     at = frames["t"].to_numpy()
 
-    def columns(series: tuple[str, pd.DataFrame]) -> pd.DataFrame:
-        prefix, rows = series
-        if "t" in rows:
-            values = sample(rows, at, method, tolerance)
+    def columns(series: Series) -> pd.DataFrame:
+        if "t" in series.rows:
+            values = sample(series.rows, at, method, tolerance)
         else:
-            values = rows.drop(columns=["start", "end"]).reset_index(drop=True).reindex(covering(rows, at))
-        values.columns = [prefix if column == "value" else f"{prefix}.{column}" for column in values]
-        return values.reset_index(drop=True)
+            values = series.rows.drop(columns=["start", "end"]).reset_index(drop=True)
+            values = values.reindex(covering(series.rows, at)).reset_index(drop=True)
+        return values.rename(columns=lambda column: series.name if column == "value" else f"{series.name}.{column}")
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        parts = pool.map(columns, (series for name in names for series in _series(session, declared(name))))
+        parts = pool.map(columns, (series for name in tables for series in _series(session, declared(name))))
         return pd.concat([frames, *parts], axis=1)
 
 
-def _series(session: SessionStore, table: Table) -> Iterator[tuple[str, pd.DataFrame]]:
-    name = table.name
+def _series(session: SessionView, table: Table) -> Iterator[Series]:
     if not table.times:
-        raise MdmError(f"the table {name!r} has no times, so it cannot be aligned. Read it with table().")
-    if name in SIGNAL_TABLES:
+        raise MdmError(f"the table {table.name!r} has no times, so it cannot be aligned. Read it with table().")
+    if table.name in SIGNAL_TABLES:
         yield from _signals(session, table)
-    elif name == "annotations":
-        for tier, rows in session.table(name, ["tier", "start", "end", "value"]).groupby("tier"):
-            yield f"{name}.{tier}", rows.drop(columns="tier")
+    elif table.name == "annotations":
+        for tier, rows in session.table(table.name, ["tier", "start", "end", "value"]).groupby("tier"):
+            yield Series(f"{table.name}.{tier}", rows.drop(columns="tier"))
     else:
-        rows = session.table(name, [column.name for column in table.declared])
-        for device, own in (groups := list(rows.groupby(table.clock))) or [("", as_pandas(table.schema.empty_table()))]:
-            unwanted = [column for column in own if column == table.clock or column.startswith("device_")]
-            yield name if len(groups) < 2 else f"{name}.{device}", own.drop(columns=unwanted)
+        yield from _devices(session, table)
 
 
-def _signals(session: SessionStore, table: Table) -> Iterator[tuple[str, pd.DataFrame]]:
+def _devices(session: SessionView, table: Table) -> Iterator[Series]:
+    """A table with rows of several devices is a series for each."""
+    columns = [column.name for column in table.declared]
+    rows = session.table(table.name, columns)
+    if rows[table.clock].nunique() > 1:
+        for device, device_rows in rows.groupby(table.clock):
+            yield Series(f"{table.name}.{device}", device_rows.drop(columns=table.clock))
+    else:
+        yield Series(table.name, rows.drop(columns=table.clock))
+
+
+def _signals(session: SessionView, table: Table) -> Iterator[Series]:
     """Each under the shortest name that is unique: the signal, else with its message, else with its bus too."""
-    keys, pieces = SIGNAL_TABLES[table.name], defaultdict[tuple[Any, ...], list[Any]](list)
-    for batch in session.batches(Query(table, [*keys, "t", "value"], coded=True)):
-        groups = (
-            batch.unify_dictionaries().group_by(keys, use_threads=False).aggregate([("t", "list"), ("value", "list")])
-        )
-        names = zip(*(groups[key].to_pylist() for key in keys))
-        for key, times, values in zip(names, groups["t_list"], groups["value_list"]):
-            pieces[key].append([own.values.to_numpy(zero_copy_only=False) for own in (times, values)])
+    key_columns = SIGNAL_TABLES[table.name]
+    pieces: dict[SignalKey, list[list[np.ndarray]]] = defaultdict(list)  # times and values, from each batch
+    for batch in session.batches(Query(table, [*key_columns, "t", "value"], coded=True)):
+        grouped = batch.unify_dictionaries().group_by(key_columns, use_threads=False)
+        signals = grouped.aggregate([("t", "list"), ("value", "list")])
+        keys = zip(*(signals[column].to_pylist() for column in key_columns))
+        for key, *lists in zip(keys, signals["t_list"], signals["value_list"]):
+            pieces[key].append([values.values.to_numpy(zero_copy_only=False) for values in lists])
     for key in sorted(pieces, key=str):
-        tail = next(key[-n:] for n in (1, 2, 3) if sum(other[-n:] == key[-n:] for other in pieces) == 1)
+        unique_tail = next(key[-n:] for n in (1, 2, 3) if sum(other[-n:] == key[-n:] for other in pieces) == 1)
         times, values = map(np.concatenate, zip(*pieces[key]))
-        yield ".".join(map(str, [table.name, *tail])), pd.DataFrame({"t": times, "value": values}, copy=False)
+        name = ".".join(map(str, [table.name, *unique_tail]))
+        yield Series(name, pd.DataFrame({"t": times, "value": values}, copy=False))

@@ -44,8 +44,8 @@ def _figure(table: pd.DataFrame) -> Figure:
     panels["axis"].set_ylabel("error (deg)")
     for by in ("rotation", "glasses", "activity"):
         rows = geodesic[geodesic["by"] == by]
-        groups = rows.groupby("group")["n_frames"].sum().nlargest(MOST_GROUPS).index
-        groups = [name for name in TURNS if name in groups] if by == "rotation" else list(groups)
+        largest = rows.groupby("group")["n_frames"].sum().nlargest(MOST_GROUPS).index
+        groups = [name for name in TURNS if name in largest] if by == "rotation" else list(largest)
         _bars(panels[by], rows, groups, estimators)
         panels[by].set(ylabel="geodesic error (deg)", xlabel=by + " (deg)" * (by == "rotation"))
         if by == "rotation":

@@ -6,19 +6,20 @@ import numpy as np
 
 from mdmcorpus.geometry.pose import POSITION, pose_of
 from mdmcorpus.geometry.squares import corners_of
-from mdmcorpus.report.parts import Section, chart, new_figure, short
-from mdmcorpus.store.corpus import Session
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.report.parts import Section, chart, new_figure
+from mdmcorpus.report.style import short
 
 FRUSTUM = 0.09 * np.array([(0, 0, 0), (-1, -0.6, 1), (1, -0.6, 1), (0, 0, 0), (1, 0.6, 1), (-1, 0.6, 1), (0, 0, 0)])
 FRUSTUM = FRUSTUM[[0, 1, 2, 3, 4, 5, 6, 1, 5, 4, 2]]
 MOST_BARS = 40
 
 
-def calibration(session: Session) -> Section | None:
-    if not (session.is_current("rig") and session.file("calibration_errors")):
+def calibration(session: SessionView) -> Section | None:
+    if not (session.has("calibration_errors")):
         return None
     errors = session.table("calibration_errors")
-    about = f"Reprojection errors of rig {session.fact('rig', 'number')}, worst first; then this session's cameras."
+    about = f"Reprojection errors of rig {session.rig.number}, worst first; then this session's cameras."
     section = Section(
         "Calibration", about, tables=[errors[errors["by"].isin(["all", "camera"])].rename(columns={"rms": "rms (px)"})]
     )
@@ -40,8 +41,8 @@ def calibration(session: Session) -> Section | None:
     return section
 
 
-def cabin(session: Session) -> Section | None:
-    if not (session.is_current("cameras") and session.file("cameras")):
+def cabin(session: SessionView) -> Section | None:
+    if not (session.has("cameras")):
         return None
     figure = new_figure(5.2)
     views = {"from behind, on the left": (24, 158), "from above": (90, 180)}
@@ -59,7 +60,7 @@ def cabin(session: Session) -> Section | None:
     return Section("Cabin", about, [chart(figure, "The cabin in 3D")])
 
 
-def _draw(panel: Any, session: Session) -> None:
+def _draw(panel: Any, session: SessionView) -> None:
     anchors = session.table("rig_tags", where={"role": "anchor"})
     for corners in corners_of(pose_of(anchors).as_matrix(), anchors["size"].to_numpy()) if len(anchors) else ():
         panel.plot(*corners[[0, 1, 2, 3, 0]].T, color="grey", lw=1)

@@ -3,40 +3,34 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 
 from mdmcorpus.errors import MdmError
+from mdmcorpus.query.session import SessionView
+from mdmcorpus.query.sound import sound_between
 from mdmcorpus.query.streams import Stream, open_stream
-from mdmcorpus.report.parts import Picture, Row, Section, chart, new_figure, photo, short
-from mdmcorpus.store.corpus import Session
+from mdmcorpus.report.parts import Picture, Row, Section, chart, new_figure, photo
+from mdmcorpus.report.style import short
+from mdmcorpus.report.timeline import device_height, draw_devices
+from mdmcorpus.store.clocks import Clock
+from mdmcorpus.store.facts import SyncFacts
 
 SAME_CLAP = 0.05  # seconds
 BEFORE, AFTER = 0.03, 0.07
 MOST_CLAPS, AROUND = 2, np.arange(-2, 3)
 
 
-def timeline(session: Session) -> Section | None:
-    if not (devices := session.devices()):
+def timeline(session: SessionView) -> Section | None:
+    if not session.devices():
         return None
-    files, clocks = session.table("files").dropna(subset=["start", "duration"]), session.clocks()
-    claps = session.table("claps") if session.is_current("sync") else pd.DataFrame(columns=["device", "t"])
-    figure = new_figure(0.9 + 0.35 * len(devices))
+    figure = new_figure(0.6 + device_height(session))
     panel = figure.subplots()
-    for row, device in enumerate(devices):
-        own = files[files["device"] == device]
-        starts = clocks[device].to_session(own["start"].to_numpy()) if device in clocks else own["start"] * np.nan
-        panel.barh(row, own["duration"], 0.6, starts, color="#8fb4d9", edgecolor="white")
-        if np.isnan(starts).any():
-            panel.text(0.01, row, "not aligned", color="firebrick", va="center", transform=panel.get_yaxis_transform())
-        heard = claps["t"][claps["device"] == device]
-        panel.plot(heard, np.full(len(heard), row), "k|", ms=12)
-    panel.set(ylim=(len(devices) - 0.5, -0.5), xlabel="session time (s)")
-    panel.set_yticks(range(len(devices)), list(map(short, devices)))
+    draw_devices(panel, session)
+    panel.set(xlabel="session time (s)")
     about = "A bar for each file, on the session's clock. Ticks are the claps and bangs that a device heard or saw."
     return Section("Devices", about, [chart(figure, "The devices' timeline")])
 
 
-def claps(session: Session) -> Section | None:
+def claps(session: SessionView) -> Section | None:
     if not session.is_current("sync") or not (moments := _moments(session)):
         return None
     about = (
@@ -54,36 +48,35 @@ def claps(session: Session) -> Section | None:
             panel.set(title=f"at {t:.3f} s", xlabel="ms", ylim=(len(hearing) - 0.5, -0.5))
             panel.set_yticks(range(len(hearing)), list(map(short, hearing)))
         section.charts.append(chart(figure, "The claps' waveforms"))
-    streams = [open_stream(session, camera) for camera in session.devices("video", "depth")]
+    streams = [open_stream(session, camera) for camera in session.cameras]
     for t in moments:
         for stream in streams:
-            if pictures := list(_frames_around(stream, t)):
+            if pictures := list(_frames_around(stream, session.clock(stream.name), t)):
                 section.rows.append(Row(f"{stream.name}, at {t:.3f} s", pictures))
     return section
 
 
-def _moments(session: Session) -> list[float]:
+def _moments(session: SessionView) -> list[float]:
     """The clap inside the car, and the strongest of the others that the most devices noticed."""
-    rows, main = session.table("claps").dropna(subset="t").sort_values("t"), session.fact("sync", "clap")
+    rows, main = session.table("claps").dropna(subset="t").sort_values("t"), session.facts(SyncFacts).clap
     groups = rows.groupby((rows["t"].diff() > SAME_CLAP).cumsum())
     each = groups.agg(t=("t", "median"), devices=("device", "nunique"), strength=("strength", "max"))
     others = each[each["devices"] > 1].sort_values(["devices", "strength"], ascending=False)["t"]
-    return [*[main] * (main is not None), *(t for t in others if main is None or abs(t - main) > SAME_CLAP)][
-        :MOST_CLAPS
-    ]
+    if main is None:
+        return list(others)[:MOST_CLAPS]
+    return [main, *(t for t in others if abs(t - main) > SAME_CLAP)][:MOST_CLAPS]
 
 
-def _waveform(session: Session, device: str, t: float) -> tuple[np.ndarray, np.ndarray]:
+def _waveform(session: SessionView, device: str, t: float) -> tuple[np.ndarray, np.ndarray]:
     try:
-        samples, rate = session.sound(device, t - BEFORE, t + AFTER)
+        samples, rate = sound_between(session, device, t - BEFORE, t + AFTER)
     except MdmError:  # it has no clock there, which the timeline shows
         return np.empty(0), np.empty(0)
     wave = samples[:, 0]
     return 1e3 * (np.arange(len(wave)) / rate - BEFORE), wave / np.nan_to_num(np.abs(wave)).max(initial=1e-9)
 
 
-def _frames_around(stream: Stream, t: float) -> Iterator[Picture]:
-    clock = stream.session.clock(stream.name)
+def _frames_around(stream: Stream, clock: Clock, t: float) -> Iterator[Picture]:
     middle = stream.nearest(clock.to_device(t))
     frames = [frame for frame in middle + AROUND if middle >= 0 and 0 <= frame < len(stream)]
     for frame, image in zip(frames, map(stream.picture, frames)):
@@ -91,7 +84,7 @@ def _frames_around(stream: Stream, t: float) -> Iterator[Picture]:
             yield photo(image, f"frame {frame}, {1e3 * (clock.to_session(stream.times[frame]) - t):+z.0f} ms")
 
 
-def drift(session: Session) -> Section:
+def drift(session: SessionView) -> Section:
     clocks = session.table("clocks") if session.is_current("sync") else None
     section = Section("Clocks", "Dots are moments that two devices both recorded, less what the fitted clock predicts.")
     if clocks is None:

@@ -11,16 +11,17 @@ from mdmcorpus.annotations.head_turns import runs
 from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION, QUATERNION, Pose, pose_of
 from mdmcorpus.geometry.squares import corners_of
+from mdmcorpus.query.lenses import camera_lens
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.report.parts import AXIS_COLOURS, Picture, Row, Section, photo
-from mdmcorpus.store.corpus import Session
 
 SHOWN, SIDE = 5, 400
 AXES, REACH = 0.1 * np.eye(3), 0.2  # metres
 
 
-def worst_frames(session: Session) -> Section | None:
-    if not (session.is_current("cap") and session.file("cap_pose")):
+def worst_frames(session: SessionView) -> Section | None:
+    if not (session.has("cap_pose")):
         return None
     poses, camera = session.table("cap_pose"), session.rig.settings.cap.camera
     model = session.table("cap_model")
@@ -40,7 +41,7 @@ def worst_frames(session: Session) -> Section | None:
     return Section("Worst-labelled frames", about, rows=[row for row in rows if row.pictures])
 
 
-def _extremes(session: Session) -> Iterator[Row]:
+def _extremes(session: SessionView) -> Iterator[Row]:
     """The widest turns, in the camera that looks most squarely at the face."""
     cameras = session.table("cameras").dropna(subset="qw") if session.is_current("head") else pd.DataFrame()
     if len(cameras := cameras[cameras["stream"].isin(session.devices("video"))] if len(cameras) else cameras):
@@ -59,16 +60,16 @@ def _extremes(session: Session) -> Iterator[Row]:
             yield Row(f"The head's least certain pose and its widest turns, in {camera}", list(pictures))
 
 
-def _images(session: Session, camera: str, frames: Iterable[int]) -> Iterator[np.ndarray | None]:
+def _images(session: SessionView, camera: str, frames: Iterable[int]) -> Iterator[np.ndarray | None]:
     return map(VideoStream(session, camera).picture, frames)
 
 
 def _drawn(
-    session: Session, camera: str, poses: pd.DataFrame, captions: list[str], tags: np.ndarray
+    session: SessionView, camera: str, poses: pd.DataFrame, captions: list[str], tags: np.ndarray
 ) -> Iterator[Picture]:
     for (_, row), caption, image in zip(poses.iterrows(), captions, _images(session, camera, poses["frame"])):
         if image is not None:
-            yield photo(_draw(image, session.rig.lens(camera, image.shape), pose_of(row), tags), caption, SIDE)
+            yield photo(_draw(image, camera_lens(session, camera, image.shape), pose_of(row), tags), caption, SIDE)
 
 
 def _draw(image: np.ndarray, lens: Lens, pose: Pose, tags: np.ndarray) -> np.ndarray:

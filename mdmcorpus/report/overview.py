@@ -11,13 +11,14 @@ from matplotlib.colors import LogNorm
 
 from mdmcorpus.analysis.reliability import fewest_tags, subset_reliability, tags_seen
 from mdmcorpus.annotations.faults import annotation_faults
+from mdmcorpus.annotations.tiers import tier
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import ANGLES
-from mdmcorpus.pipeline.status import next_command, problems, states, warnings
-from mdmcorpus.query.align import tier
+from mdmcorpus.pipeline.status import next_command, problems, warnings
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.report.parts import Section, chart, new_figure
 from mdmcorpus.report.reliability import reliability_figure
-from mdmcorpus.store.corpus import Corpus, Session
+from mdmcorpus.store.facts import IngestFacts
 
 ENOUGH_POSED = 0.9
 RELIABILITY_FRAMES = 150
@@ -49,17 +50,17 @@ class Summary:
         return len(self.problems), len(self.warnings)
 
 
-def _labels(session: Session, step: str, table: str, columns: list[str]) -> pd.DataFrame:
+def _labels(session: SessionView, step: str, table: str, columns: list[str]) -> pd.DataFrame:
     return session.table(table, columns) if session.is_current(step) else pd.DataFrame(columns=columns)
 
 
-def summary(corpus: Corpus, session: Session) -> Summary:
+def summary(session: SessionView) -> Summary:
     own = Summary(session.name, session.driver, session.settings.driver.glasses or "not stated")
     found, doubts = list(problems(session)), list(warnings(session))
     try:
-        if command := next_command(corpus, session, steps := states(session)):
-            (found if "stale" in steps.values() else doubts).append(f"Not finished. Next: {command}")
-        own.minutes = (session.fact("ingest", "seconds") or session.table("files")["duration"].fillna(0).max()) / 60
+        if command := next_command(session):
+            (found if session.freshness.stale else doubts).append(f"Not finished. Next: {command}")
+        own.minutes = (session.facts(IngestFacts).seconds or session.table("files")["duration"].fillna(0).max()) / 60
         frames = _labels(session, "cap", "cap_pose", ["qw"])["qw"].notna()
         own.cap, own.head = frames.mean(), _labels(session, "head", "head_pose", ["qw"])["qw"].notna().mean()
         if len(frames) and session.is_current("gaze"):
@@ -81,7 +82,7 @@ def coverage(summaries: Sequence[Summary]) -> dict[str, float]:
     return dict(zip(("cap pose", "head pose", "gaze"), minutes @ shares / max(minutes.sum(), 1e-9)))
 
 
-def people(summaries: Sequence[Summary], sessions: Sequence[Session]) -> Section:
+def people(summaries: Sequence[Summary], sessions: Sequence[SessionView]) -> Section:
     rows = pd.DataFrame([vars(own) for own in summaries])
     glasses = rows.groupby("glasses").agg(
         drivers=("driver", "nunique"), sessions=("name", "size"), minutes=("minutes", "sum")
@@ -99,7 +100,7 @@ def people(summaries: Sequence[Summary], sessions: Sequence[Session]) -> Section
     return section
 
 
-def distributions(sessions: Sequence[Session]) -> Iterator[Section]:
+def distributions(sessions: Sequence[SessionView]) -> Iterator[Section]:
     """Figures 10 and 11 of the corpus paper."""
     head, gaze = np.zeros((2, 3, len(DEGREES) - 1, len(DEGREES) - 1))
     for session in sessions:
@@ -141,8 +142,8 @@ def _draw_counts(panel: Any, counts: np.ndarray, across: str, up: str) -> Any:
     return panel
 
 
-def reliability(sessions: Sequence[Session], pool: Executor) -> Iterator[Section]:
-    tracked = [session for session in sessions if session.is_current("cap") and session.file("cap_pose")]
+def reliability(sessions: Sequence[SessionView], pool: Executor) -> Iterator[Section]:
+    tracked = [session for session in sessions if session.has("cap_pose")]
     try:
         table = subset_reliability(tracked, pool, most_frames=RELIABILITY_FRAMES)
     except MdmError:  # no frame shows enough tags

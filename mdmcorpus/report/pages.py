@@ -15,19 +15,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.export.owned import mark_of, stamp, write_bytes
+from mdmcorpus.graph.steps import STEPS
 from mdmcorpus.pipeline.pools import LocalPool, keep_to_one_thread, local_pool
 from mdmcorpus.progress import parallel, progress
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.report import cabin, clocks, frames, motion, overview
 from mdmcorpus.report.parts import Section
-from mdmcorpus.store.corpus import Corpus, Session
+from mdmcorpus.report.style import STYLE
 from mdmcorpus.store.durable import digest
-from mdmcorpus.store.tables import STEP_ORDER
 
 SECTIONS = (
     clocks.timeline, clocks.claps, clocks.drift, cabin.calibration, cabin.cabin, motion.over_time, motion.slips,
     frames.worst_frames,
 )  # fmt: skip
-STYLE: Any = {"text.parse_math": False, "font.size": 9, "axes.spines.top": False, "axes.spines.right": False}
 MOST_ROWS = 200
 
 
@@ -35,12 +35,12 @@ def _cell(value: Any) -> str:
     return "" if pd.isna(value) else f"{value:z.3f}" if isinstance(value, float) else str(value)[:200]
 
 
-def write_report(corpus: Corpus, sessions: Sequence[Session], out: Path, jobs: int) -> None:
+def write_report(sessions: Sequence[SessionView], out: Path, jobs: int) -> None:
     """`index.html`, and a page for each session that has changed since its last."""
     index_mark, summaries, marks, pages = mark_of(out / "index.html"), [], [], []
     for session in progress(sessions, "Summing up", len(sessions)):
-        summaries.append(own := overview.summary(corpus, session))
-        records = [record.folder for record in map(session.record, STEP_ORDER) if record]
+        summaries.append(own := overview.summary(session))
+        records = [record.folder for record in map(session.record, STEPS) if record]
         marks.append(mark := digest([version("mdmcorpus"), records, own.problems, own.warnings]))
         if mark != mark_of(path := out / "sessions" / f"{session.name}.html"):
             pages.append((path, mark, session, own))
@@ -65,13 +65,13 @@ def _drawing() -> Iterator[None]:
         yield
 
 
-def _write_session(page: tuple[Path, str, Session, overview.Summary]) -> None:
+def _write_session(page: tuple[Path, str, SessionView, overview.Summary]) -> None:
     path, mark, session, summary = page
     with _drawing():
         _write(path, "session", mark, [session], summary=summary, sections=list(_sections(session)))
 
 
-def _sections(session: Session) -> Iterator[Section]:
+def _sections(session: SessionView) -> Iterator[Section]:
     for make in SECTIONS:
         try:
             if section := make(session):
@@ -80,12 +80,14 @@ def _sections(session: Session) -> Iterator[Section]:
             yield Section(make.__name__.replace("_", " ").capitalize(), f"Cannot be shown. {error}")
 
 
-def _write(path: Path, template: str, mark: str, sessions: Sequence[Session], **content: Any) -> None:
+def _write(path: Path, template: str, mark: str, sessions: Sequence[SessionView], **content: Any) -> None:
     def without_paths(value: Any) -> Any:
         """Messages name raw files in full. A page gets passed on, so there they start at the session's folder."""
         if type(value) is str and not value.startswith("data:image/"):
             for session in sessions:
-                value = value.replace(str(session.raw), session.raw.name).replace(str(session.path), session.name)
+                value = value.replace(str(session.raw.path), session.raw.path.name).replace(
+                    str(session.path), session.name
+                )
         return value
 
     pages = Environment(

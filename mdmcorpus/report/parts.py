@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-WIDTH = 11  # inches
+from mdmcorpus.report.style import WIDTH
+
 AXIS_COLOURS = ((255, 70, 70), (70, 230, 70), (80, 150, 255))  # x, y, z
 
 
@@ -56,9 +57,3 @@ def photo(image: np.ndarray, caption: str, longest: int = 320) -> Picture:
     image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     data = cv2.imencode(".jpg", image[..., ::-1] if image.ndim == 3 else image, [cv2.IMWRITE_JPEG_QUALITY, 78])[1]
     return Picture(_uri("jpeg", data.tobytes()), caption)
-
-
-def short(text: object, most: int = 24) -> str:
-    """Anyone's text, fit for a chart."""
-    line = "".join(filter(str.isprintable, " ".join(str(text).split())))
-    return line if len(line) <= most else f"{line[: most - 1]}…"

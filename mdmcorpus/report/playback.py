@@ -20,17 +20,18 @@ from mdmcorpus.geometry.lens import Lens
 from mdmcorpus.geometry.pose import POSITION, QUATERNION, pose_of, unit_vectors
 from mdmcorpus.geometry.squares import corners_of
 from mdmcorpus.progress import progress
+from mdmcorpus.query.lenses import camera_lens
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.query.streams import Clip, Stream, VideoStream, open_stream
-from mdmcorpus.query.traces import head_series, vehicle_series
+from mdmcorpus.query.traces import head_traces, vehicle_traces
 from mdmcorpus.report.parts import AXIS_COLOURS
-from mdmcorpus.store.corpus import Session
 
 rr = extra("rerun", "view")
 TIME = "session time"
 MOST_FRAMES, MOST_POINTS, LONGEST_SIDE = 2000, 5000, 640
 
 
-def play(session: Session, start: float, end: float, fps: float | None, out: Path | None, pool: Executor) -> None:
+def play(session: SessionView, start: float, end: float, fps: float | None, out: Path | None, pool: Executor) -> None:
     """Open the viewer on this machine, or write a file for it."""
     if len(session.devices()) > 1:
         session.require("clocks")
@@ -53,7 +54,7 @@ def play(session: Session, start: float, end: float, fps: float | None, out: Pat
 @dataclass(frozen=True)
 class Playback:
     recording: Any
-    session: Session
+    session: SessionView
     start: float
     end: float
     fps: float | None
@@ -68,7 +69,7 @@ class Playback:
     def cameras(self) -> dict[str, tuple[Stream, np.ndarray]]:
         """Each camera's frames to show. Where few are wanted, keyframes spare decoding all the others."""
         cameras = {}
-        for name in self.session.devices("video", "depth"):
+        for name in self.session.cameras:
             stream = open_stream(self.session, name)
             times = self.session.clock(name).to_session(stream.times)
             frames = np.flatnonzero((times >= self.start) & (times < self.end))
@@ -147,14 +148,14 @@ class Playback:
             self._columns(path, head["t"], columns.partition(shown * len(colours)))
 
     def _series(self) -> None:
-        for group, series in (("head", head_series(self.session)), ("vehicle", vehicle_series(self.session))):
+        for group, series in (("head", head_traces(self.session)), ("vehicle", vehicle_traces(self.session))):
             for name, rows in series.items():
                 rows = rows[rows["t"].between(self.start, self.end)]
                 self._columns(_path(group, name), rows["t"], rr.Scalars.columns(scalars=rows["value"].to_numpy()))
-        for row in self.table("annotations").itertuples():
-            for t, text in ((max(row.start, self.start), row.value), (row.end, f"end of {row.value}")):
+        for row in self.table("annotations").to_dict("records"):
+            for t, text in ((max(row["start"], self.start), row["value"]), (row["end"], f"end of {row['value']}")):
                 if t <= self.end:
-                    self._at(t, _path("annotations", row.tier), rr.TextLog(text))
+                    self._at(t, _path("annotations", row["tier"]), rr.TextLog(text))
 
     def _camera(self, name: str, stream: Stream, frames: np.ndarray) -> None:
         path, clock, places = _path("cabin", "cameras", name), self.session.clock(name), self.table("cameras")
@@ -171,7 +172,7 @@ class Playback:
             t = float(clock.to_session(stream.times[frame]))
             if image is not None:
                 if straight is None and len(places):
-                    straight = self._pinhole(f"{path}/picture", self.session.rig.lens(name, image.shape))
+                    straight = self._pinhole(f"{path}/picture", camera_lens(self.session, name, image.shape))
                 image = image if straight is None else cv2.remap(image, straight, None, cv2.INTER_LINEAR)
                 jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
                 self._at(t, f"{path}/picture", rr.EncodedImage(contents=jpeg, media_type="image/jpeg"))
@@ -194,7 +195,7 @@ class Playback:
                 yield from (own for part in self.pool.map(_pictures, clips[first : first + 4]) for own in part)
             return
         for frame, grey in zip(frames, stream.greys(frames)):
-            points = self.session.points(stream.name, frame) if placed else None
+            points = self.session.depth_stream(stream.name).points(frame) if placed else None
             yield frame, grey, None if points is None else points[:: len(points) // MOST_POINTS + 1]
 
 

@@ -14,6 +14,7 @@ from mdmcorpus.export.video import writing_video
 from mdmcorpus.formats.video import rgb
 from mdmcorpus.models.gaze.projection import Projection, Region
 from mdmcorpus.progress import progress
+from mdmcorpus.query.cameras import PlacedCamera
 
 OUTLINES = {0.5: (255, 230, 60), 0.95: (255, 255, 255)}
 GLOW = np.array([255, 70, 20], np.float32)
@@ -49,10 +50,18 @@ def write_picture(projection: Projection, t: float, path: Path) -> None:
     if projection.windshield:
         _draw_windshield(panels.pop(0), projection, region, set(gaze["target"][gaze["source"] == "marker"]))
     if levels is not None and projection.road:
-        panels[0].imshow(overlaid(session.image(projection.road.stream.name, t=t), levels))
+        panels[0].imshow(overlaid(_picture_at(projection.road, t), levels))
         panels[0].plot(gaze["road_u"], gaze["road_v"], "D", color="cyan", mec="black")
         panels[0].set(title="Road camera, averaged over 10 to 200 m", xticks=[], yticks=[])
     write_figure(path, figure)
+
+
+def _picture_at(road: PlacedCamera, t: float) -> np.ndarray:
+    frame = int(road.stream.nearest(road.clock.to_device(t)))
+    picture = road.stream.picture(frame) if frame >= 0 else None
+    if picture is None:
+        raise MdmError(f"{road.stream.name!r} has no undamaged frame at {t} s. Choose another time.")
+    return picture
 
 
 def _draw_windshield(panel: Any, projection: Projection, region: Region, targets: set[str]) -> None:

@@ -51,16 +51,33 @@ class Markers(Group):
 
 class Board(Group):
     camera: CameraName = "road"
-    """The camera that sees the board, and in whose picture road targets are given."""
+    """The camera that sees the board. If `road.camera` is given, that is the default."""
     tag: NonNegativeInt
     """The board's tag."""
+
+
+class Road(Settings):
+    camera: CameraName | None = None
+    """The camera that looks out of the car, in whose picture road targets are given. By default it is the board's
+    camera, else `road`."""
+
+
+class Face(Settings):
+    camera: CameraName = "face"
+    """The camera that looks at the driver. ELAN shows it first, and gaze models can use the head's place in its
+    picture."""
+
+
+class Survey(Settings):
+    camera: CameraName = "survey"
+    """The camera that took the photos in `survey/`."""
 
 
 class Cabin(Settings):
     """What defines the cabin frame: a camera's reference still, or tags that were measured with a tape."""
 
     camera: CameraName = "road"
-    """The camera."""
+    """The camera. If `road.camera` is given, that is the default."""
     position: Point = (0.0, 0.0, 0.0)
     """Where that camera is in the cabin frame."""
     angles: Point = (0.0, 0.0, 0.0)
@@ -131,10 +148,17 @@ class RigSettings(Settings):
     anchors: Anchors = Anchors()
     markers: Markers = Markers()
     board: Board | None = None
+    road: Road = Road()
+    face: Face = Face()
+    survey: Survey = Survey()
     cabin: Cabin = Cabin()
     cameras: dict[CameraName, Camera] = {}
     zones: dict[str, Zone] = {}
     """What gaze models give a probability for. Where two overlap, the one that is listed first counts."""
+
+    @property
+    def road_camera(self) -> str:
+        return self.road.camera or (self.board.camera if self.board else "road")
 
     @property
     def groups(self) -> dict[str, tuple[Group, list[int]]]:
@@ -153,6 +177,16 @@ class RigSettings(Settings):
         section = next((group.tag_size for group, tags in self.groups.values() if tag in tags), None)
         return self.sizes.get(tag) or section or self.tag_size
 
+    @model_validator(mode="before")
+    @classmethod
+    def _follow_the_road_camera(cls, values: Any) -> Any:
+        road = values.get("road") if isinstance(values, dict) else None
+        if not (isinstance(road, dict) and road.get("camera")):
+            return values
+        sections = {"board": values.get("board"), "cabin": values.get("cabin", {})}
+        default = {"camera": road["camera"]}
+        return values | {name: default | section for name, section in sections.items() if isinstance(section, dict)}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         fixed = [tag for role, (_, tags) in self.groups.items() if role in ("anchor", "marker") for tag in tags]
@@ -170,6 +204,9 @@ class RigSettings(Settings):
         camera = self.cameras.get(self.cap.camera)
         if not (camera and (camera.fx or camera.file)):
             raise ValueError(f"the cap's camera needs a lens under [cameras.{self.cap.camera}]: see `mdm rig lens`")
+        for role, name in (("road", self.road.camera), ("face", self.face.camera)):
+            if name not in (None, role, *self.cameras):
+                raise ValueError(f"{role}.camera is {name!r}, which has no section [cameras.{name}]")
         if 0 < len(self.cabin.tags) < 3:
             raise ValueError("cabin.tags needs three or more tags")
         return self

@@ -17,6 +17,7 @@ PROTOCOL = (
     "driving: natural",
 )
 PARKED_STEPS = (1, 2)
+TierRole = Literal["activity", "board", "markers", "road"]
 
 
 class Driver(Settings):
@@ -50,6 +51,9 @@ class Tiers(Settings):
     """Glances at markers."""
     road: str = "Gaze_road"
     """Glances at things outside the car."""
+
+    def named(self, role: TierRole) -> str:
+        return getattr(self, role)
 
 
 class Signal(Settings):

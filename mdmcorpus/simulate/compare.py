@@ -5,9 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from mdmcorpus.api.session import Session
 from mdmcorpus.geometry.pose import POSITION, Rotation, degrees_between, from_angles, pose_of
-from mdmcorpus.store.session import SessionStore
-from mdmcorpus.store.tables import TABLES
 
 
 def paired(ours: pd.DataFrame, true: pd.DataFrame, keys: list[str], column: str) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -28,12 +27,12 @@ def _millimetres(ours: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
     return 1e3 * np.linalg.norm(ours[POSITION].to_numpy() - true[POSITION].to_numpy(), axis=1)
 
 
-def errors_against(session: SessionStore, truth: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def errors_against(session: Session, truth: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each kind of label that the session has: its median, 95th percentile and worst error."""
     errors: dict[tuple[str, str], tuple[np.ndarray, int]] = {}
 
     def pair(table: str, keys: list[str], column: str) -> tuple[pd.DataFrame, pd.DataFrame]:
-        ours = session.table(table) if session.is_current(TABLES[table].step) else truth[table].iloc[:0]
+        ours = session.table(table) if table in session.tables else truth[table].iloc[:0]
         return paired(ours, truth[table], keys, column)
 
     ours, true = pair("frames", ["stream", "frame"], "t")

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, PPoly
 
 from mdmcorpus.geometry.pose import Pose, direction_of, from_angles
 from mdmcorpus.simulate.cameras import Optics
@@ -90,7 +90,7 @@ class Script:
         return np.array([25.0, -7, 2.5]) if glance.marker is None else MARKERS[glance.marker - 1]
 
     @cached_property
-    def _motion(self) -> CubicSpline:
+    def _motion(self) -> PPoly:
         """Angles and the neck's shift. The head goes part of the way to each target, and ends as it began."""
         seconds, turn, rng = self.drive.seconds, self.drive.turn_seconds, self.rng(1)
         t = np.arange(-3, seconds + 3, 1 / 120)

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 import soundfile
 
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.simulate.sound import RATE, Recorder, Source, clap, engine, slam, speech
 from mdmcorpus.store.clocks import Clock
-from mdmcorpus.store.session import SessionStore
 from mdmcorpus.sync.tolerances import FRAME
 
 # Places in the cabin's frame, in metres.
@@ -128,7 +128,7 @@ class Verdict(NamedTuple):
     timed_share: float = 0.0  # of the recording, that has times
 
 
-def judged(session: SessionStore, truth: Truth) -> dict[str, Verdict]:
+def judged(session: SessionView, truth: Truth) -> dict[str, Verdict]:
     """For `b` and `c`."""
     return {name: judge_clock(session.clock(name), truth[name]) for name in "bc"}
 

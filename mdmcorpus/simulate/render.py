@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mdmcorpus.geometry.lens import Lens, compiled
-from mdmcorpus.geometry.squares import CORNERS, moved
+from mdmcorpus.geometry.jit import compiled
+from mdmcorpus.geometry.lens import Lens
+from mdmcorpus.geometry.matrices import moved
+from mdmcorpus.geometry.squares import CORNERS
 from mdmcorpus.tags.family import BLACK, tag_cells
 
 INK, PAPER = 0.04, 0.75

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import tomli_w
-from scipy.interpolate import PchipInterpolator
+from scipy.interpolate import PchipInterpolator, PPoly
 
 from mdmcorpus.geometry.pose import ANGLES, angles_of, columns_of
+from mdmcorpus.graph.steps import STEPS
+from mdmcorpus.settings.rig import RigSettings
 from mdmcorpus.simulate.car import Car
 from mdmcorpus.simulate.drive import Drive, Script
 from mdmcorpus.simulate.rig import rig_settings
 from mdmcorpus.simulate.session import Simulation
-from mdmcorpus.store.session import SessionStore
+from mdmcorpus.store.facts import LensValues, RigFacts
+from mdmcorpus.store.session import SessionFolder
 
 CAMERA = "picoflex"
 WIDEST = np.array([80, 30, 20, 0.03, 0.03, 0.015])  # yaw, pitch and roll, and the neck's shift
@@ -21,7 +24,7 @@ WIDEST = np.array([80, 30, 20, 0.03, 0.03, 0.015])  # yaw, pitch and roll, and t
 
 class Sweep(Script):
     @cached_property
-    def _motion(self) -> PchipInterpolator:
+    def _motion(self) -> PPoly:
         """A new pose every `turn_seconds`. The widest are held longer, so that yaw is spread about evenly."""
         t = np.arange(-4, self.drive.seconds + 4, self.drive.turn_seconds)
         return PchipInterpolator(t, WIDEST * self.rng(1).uniform(-1.3, 1.3, (len(t), 6)).clip(-1, 1))
@@ -46,17 +49,17 @@ class SweepSession:
         self._simulation.write_device(folder, CAMERA)
         (folder / "session.toml").write_text(tomli_w.dumps({"driver": self._simulation.about_driver}))
 
-    def label(self, session: SessionStore) -> None:
+    def label(self, session: SessionFolder) -> None:
         """Give the ingested session its true rig, camera and head poses."""
         script, times = self._simulation.script, self._simulation.device_times(CAMERA)
-        with session.writing("rig", {}) as out:
-            out.facts.update(
-                settings=rig_settings(script.car, False), lenses={CAMERA: asdict(script.car.lenses[CAMERA])}
-            )
-        with session.writing("cameras", {}) as out:
+        with session.writing("rig", STEPS["rig"].version) as out:
+            settings = RigSettings.model_validate(rig_settings(script.car, False))
+            lenses = {CAMERA: LensValues(**asdict(script.car.lenses[CAMERA]))}
+            out.keep(RigFacts(number=1, source="simulated", settings=settings, lenses=lenses))
+        with session.writing("cameras", STEPS["cameras"].version) as out:
             span = {"stream": CAMERA, "device_start": 0.0, "device_end": times[-1] + 1}
             out.write("cameras", span | columns_of(script.cabin_from_camera(CAMERA, 0)))
-        with session.writing("head", {}) as out:
+        with session.writing("head", STEPS["head"].version) as out:
             poses = script.cabin_from_head(self._simulation.times(CAMERA))
             about = {"frame": np.arange(len(times)), "device_t": times, "stream": CAMERA, "rotation_sd": 0.0}
             out.write("head_pose", about | columns_of(poses) | dict(zip(ANGLES, angles_of(poses.rotation).T)))

@@ -38,8 +38,8 @@ class Clock:
 
     def __init__(self, stretches: Iterable[Stretch]) -> None:
         self.stretches = sorted(stretches, key=lambda stretch: stretch.start)
-        rows = [stretch[1:4] for stretch in self.stretches] or [(0, np.nan, np.nan)]
-        self.starts, self.offsets, self.rates = np.array(rows, dtype=float).T
+        self.mapping = [(float(row.start), float(row.offset), float(row.rate)) for row in self.stretches]
+        self.starts, self.offsets, self.rates = np.array(self.mapping or [(0, np.nan, np.nan)]).T
 
     def to_session(self, device_time: np.ndarray | float, ends: bool = False) -> np.ndarray:
         """With `ends`, a time on the border of two stretches belongs to the earlier one."""

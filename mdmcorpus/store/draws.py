@@ -10,24 +10,25 @@ from pathlib import Path
 import pandas as pd
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.store.durable import digest
-from mdmcorpus.store.records import StepFolder
-from mdmcorpus.store.session import locked
+from mdmcorpus.store.durable import digest, read_json, write_json
+from mdmcorpus.store.locks import locked
 
 SPLITS = ("train", "validation", "test")
+USUAL_SHARES = (0.6, 0.2, 0.2)
 PSEUDONYM = re.compile(r"session-[0-9a-f]{10}\b")
 
 
 def _remembered(corpus: Path, name: str, keys: Iterable[str], draw: Callable[[dict[str, str]], str]) -> dict[str, str]:
     """A value for each key: the one that it was given before, else a new one."""
-    folder = StepFolder(corpus)
+    file = corpus / "decisions.json"
     with locked(corpus, "decisions"):
-        drawn = folder.decision(name) or {}
+        decisions = read_json(file) or {}
+        drawn = decisions.get(name) or {}
         new = [key for key in keys if key not in drawn]
         for key in new:
             drawn[key] = draw(drawn)
         if new and os.access(corpus, os.W_OK):
-            folder.decide(name, drawn)
+            write_json(file, decisions | {name: drawn})
     return drawn
 
 

@@ -4,10 +4,10 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mdmcorpus.errors import reading
 
@@ -41,10 +41,26 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes()) if path.exists() else None
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+def digest(value: Any, as_json: Callable[[Any], object] | None = None) -> str:
+    """`as_json` converts what JSON has no type for."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=as_json).encode()).hexdigest()[:20]
 
 
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+class FileVersion(NamedTuple):
+    size: int
+    modified: int
+    inode: int
+
+
+def file_version(path: str, absent: type[OSError] = OSError) -> FileVersion | None:
+    """What changes whenever a file is written; None on an error that counts as the file being `absent`."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (several times as quick, and a query of a corpus makes thousands)
+    except absent:
+        return None
+    return FileVersion(status.st_size, status.st_mtime_ns, status.st_ino)

@@ -17,8 +17,8 @@ from pyarrow.fs import LocalFileSystem
 
 from mdmcorpus.errors import MdmError, reading, unknown
 from mdmcorpus.store.clocks import SESSION_CLOCK, UNALIGNED, Clock
-from mdmcorpus.store.records import conform
 from mdmcorpus.store.tables import Table
+from mdmcorpus.store.writing import conform
 
 FEW_COLUMNS = 4  # that are read quicker without threads
 DAMAGED = "Run `mdm validate --repair`, then the command that it names."
@@ -50,6 +50,29 @@ class Query:
     @property
     def span(self) -> tuple[float, float]:
         return -np.inf if self.start is None else self.start, np.inf if self.end is None else self.end
+
+    @cached_property
+    def wanted(self) -> dict[str, pa.Array]:
+        """`where`, with each column's values as an array of its type."""
+        arrays = {}
+        for name, wanted in self.where.items():
+            values, kind = (
+                list(wanted) if pd.api.types.is_list_like(wanted) else [wanted],
+                self.table.schema.field(name).type,
+            )
+            try:
+                arrays[name] = pa.array(values).cast(kind)
+            except pa.ArrowException:
+                raise MdmError(
+                    f"the column {name!r} of {self.table.name!r} holds values of the type {kind}, and cannot hold "
+                    f"{wanted!r}. Give a value of that type, or a list of them."
+                ) from None
+        return arrays
+
+    @property
+    def devices(self) -> list[str] | None:
+        """The only devices whose rows it asks for; None if it asks for any."""
+        return self.wanted[self.table.clock].to_pylist() if self.table.clock in self.where else None
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -93,7 +116,7 @@ class Query:
             filter=self._filter({device: clocks.get(device, UNALIGNED)} if device else clocks, device),
         )
         columns, times = dict(zip(rows.column_names, rows.columns)), self._session_times(rows, device, clocks)
-        columns |= {name: pa.array(own, from_pandas=True) for name, own in times.items()}
+        columns |= {name: pa.array(column, from_pandas=True) for name, column in times.items()}
         rows = pa.table([columns[name] for name in self.schema.names], self.schema.names)
         if self.is_timed:
             (start, end), first, last = self.span, times[self.times[0]], times[self.times[-1]]
@@ -102,10 +125,8 @@ class Query:
         return rows if self.coded else pa.Table.from_arrays(rows.columns, schema=self.schema)
 
     def _filter(self, clocks: Mapping[str, Clock], device: str | None) -> Any:
-        table, filters = self.table, []
-        for name, wanted in self.where.items():
-            values = [wanted] if np.ndim(wanted) == 0 and not isinstance(wanted, set) else list(wanted)
-            filters.append(pc.field(name).isin(pa.array(values).cast(table.schema.field(name).type)))
+        table = self.table
+        filters = [pc.field(name).isin(values) for name, values in self.wanted.items()]
         if self.is_timed:
             first, last = pc.field(f"device_{table.times[0]}"), pc.field(f"device_{table.times[-1]}")
             spans = [] if device else [pc.field(table.clock).is_null()]
@@ -117,19 +138,18 @@ class Query:
         return reduce(and_, filters) if filters else None
 
     def _session_times(self, rows: pa.Table, device: str | None, clocks: Mapping[str, Clock]) -> dict[str, np.ndarray]:
-        own = {name: rows[f"device_{name}"].to_numpy() for name in self.times}
-        if device or not own:
-            return {name: clocks.get(device or "", UNALIGNED).to_session(own[name], name == "end") for name in own}
-        found = {name: np.empty(len(rows)) for name in own}
-        coded = rows[self.table.clock].cast(pa.string()).combine_chunks().dictionary_encode("encode")
-        for index, owner in enumerate(coded.dictionary.to_pylist()):
-            clock, mask = (
-                SESSION_CLOCK if owner is None else clocks.get(owner, UNALIGNED),
-                coded.indices.to_numpy() == index,
-            )
-            for name in own:
-                found[name][mask] = clock.to_session(own[name][mask], name == "end")
-        return found
+        device_times = {name: rows[f"device_{name}"].to_numpy() for name in self.times}
+        if device or not device_times:
+            clock = clocks.get(device or "", UNALIGNED)
+            return {name: clock.to_session(times, ends=name == "end") for name, times in device_times.items()}
+        session_times = {name: np.empty(len(rows)) for name in device_times}
+        owners = rows[self.table.clock].cast(pa.string()).combine_chunks().dictionary_encode("encode")
+        for index, owner in enumerate(owners.dictionary.to_pylist()):
+            clock = SESSION_CLOCK if owner is None else clocks.get(owner, UNALIGNED)
+            mask = owners.indices.to_numpy() == index
+            for name, times in device_times.items():
+                session_times[name][mask] = clock.to_session(times[mask], ends=name == "end")
+        return session_times
 
 
 @lru_cache(256)

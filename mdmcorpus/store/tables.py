@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from operator import attrgetter
 
 import pyarrow as pa
 
 from mdmcorpus.errors import unknown
 
-STEP_ORDER = (
-    "ingest", "annotate", "sync", "rig", "cap_model", "cap", "cameras", "face", "reference", "head", "board", "gaze"
-)  # fmt: skip
 TYPES = {
     "text": pa.string(),
     "integer": pa.int64(),
@@ -42,6 +40,7 @@ class Table:
     row: str
     declared: tuple[Column, ...]
     exported: bool = True
+    made_from: tuple[str, ...] = ()  # for ingest: the kinds of raw file, and the sections of `session.toml`
 
     @cached_property
     def times(self) -> list[str]:
@@ -58,8 +57,8 @@ class Table:
 
     @cached_property
     def columns(self) -> tuple[Column, ...]:
-        own = (Column(f"device_{name}", "number", f"`{name}` on the device's own clock", "s") for name in self.times)
-        return (*self.declared, *own)
+        twins = (Column(f"device_{name}", "number", f"`{name}` on the device's own clock", "s") for name in self.times)
+        return (*self.declared, *twins)
 
     @cached_property
     def schema(self) -> pa.Schema:
@@ -72,7 +71,7 @@ class Table:
     def column_lines(self) -> Iterator[str]:
         """The columns as a Markdown table."""
         yield "| column | type | unit | meaning |\n| --- | --- | --- | --- |"
-        for (kind, unit, about), columns in groupby(self.declared, lambda own: (own.type, own.unit, own.about)):
+        for (kind, unit, about), columns in groupby(self.declared, attrgetter("type", "unit", "about")):
             yield f"| {', '.join(f'`{column.name}`' for column in columns)} | {kind} | {unit} | {about} |"
 
 
@@ -85,9 +84,14 @@ def _pose(name: str) -> tuple[Column, ...]:
     return (*_position(f"position of `{name}`"), *rotation)
 
 
-def _table(name: str, step: str, row: str, *columns: Column, exported: bool = True) -> tuple[str, Table]:
-    return name, Table(name, step, row, columns, exported)
+def _table(
+    name: str, step: str, row: str, *columns: Column, exported: bool = True, made_from: tuple[str, ...] = ()
+) -> tuple[str, Table]:
+    return name, Table(name, step, row, columns, exported, made_from)
 
+
+PICTURE_FILES = ("video", "depth", "grey", "timestamps", "settings.devices")
+SIGNAL_FILES = ("can", "dbc", "signals", "settings.can")
 
 STREAM = Column("stream", "text", "the device that recorded it")
 DEVICE = Column("device", "text", "the device whose clock it is on")
@@ -136,59 +140,64 @@ TABLES = dict([
         Column("first_channel", "integer", "the device's `channel` of its first one"),
         Column("sample_rate", "integer", "of its sound", "Hz"),
         Column("fingerprint", "text", "a digest of its size and of samples of its bytes"),
-        exported=False,
+        exported=False, made_from=(*PICTURE_FILES, "sound"),
     ),
     _table(
         "frames", "ingest", "video or depth frame", STREAM, FRAME, T,
         Column("pts", "integer", "time stamp in its video file"),
         Column("keyframe", "boolean", "whether it decodes without other frames"),
+        made_from=PICTURE_FILES,
     ),
     _table(
         "audio", "ingest", "sound channel of a recording", STREAM,
         Column("channel", "integer", "from 0"), Column("sample_rate", "integer", "on the device's clock", "Hz"), *SPAN,
+        made_from=("video", "sound"),
     ),
     _table(
         "statements", "ingest", "thing that an ELAN file says", *ANNOTATION,
         Column("says", "text", "an annotation is `added`, `kept` or `removed`; a tier and its value are `allowed`"),
         Column("document", "text", "`raw`, or the export that the file was edited from"),
-        exported=False,
+        exported=False, made_from=("elan",),
     ),
     _table(
         "elan_links", "ingest", "recording that an ELAN file links",
         Column("file", "text", "the ELAN file"), DEVICE,
         Column("origin", "number", "device time at the file's time 0", "s"),
         Column("stated", "boolean", "whether the link has a `TIME_ORIGIN`"),
-        exported=False,
+        exported=False, made_from=("elan",),
     ),
     _table(
         "can_frames", "ingest", "CAN data frame", T, BUS,
         Column("id", "integer", "with bit 31 set for a 29-bit id, as in a DBC; -1 for an error or remote frame"),
         Column("data", "bytes", "payload"), DEVICE,
-        exported=False,
+        exported=False, made_from=("can",),
     ),
     _table(
         "can", "ingest", "decoded sample", T, BUS,
         Column("message", "text", "as the DBC names it; else the stem of the signal's file"),
         Column("signal", "text", "as the DBC names it"),
         Column("value", "number", "scaled as the DBC says"), Column("unit", "text", "as the DBC names it"), DEVICE,
+        made_from=SIGNAL_FILES,
     ),
     _table(
         "vehicle", "ingest", "sample of a standard signal", T,
         Column("signal", "text", "`speed` (m/s), `steering` (deg), `accelerator` or `brake` (as the DBC has them)"),
         Column("value", "number", "in the signal's unit"), DEVICE,
+        made_from=SIGNAL_FILES,
     ),
     _table(
         "drivers", "ingest", "session",
         Column("driver", "text", "`driver.id` of `session.toml`, else the session's name"),
         Column("glasses", "text", "`none`, `clear` or `sun`"),
         Column("details", "text", "the other keys of `[driver]`, as JSON"),
+        made_from=("settings.driver",),
     ),
     _table(
         "road_pixels", "ingest", "pixel of a road target, as `road_targets.csv` gives it",
-        Column("frame", "integer", "of the board's camera"),
+        Column("frame", "integer", "of the road camera"),
         Column("u", "number", "column", "px"), Column("v", "number", "row", "px"),
         Column("distance", "number", "from that camera; null for a far target", "m"),
-        exported=False,
+        exported=False, made_from=("pixels",),
     ),
     _table("annotations", "annotate", "annotation", *ANNOTATION),
     _table(

@@ -6,12 +6,14 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from mdmcorpus.graph import sources
+from mdmcorpus.graph.inputs import Inputs
 from mdmcorpus.progress import parallel
 from mdmcorpus.query.sound import SoundFile, sound_files
 from mdmcorpus.query.streams import DepthStream
 from mdmcorpus.store.clocks import Stretch
+from mdmcorpus.store.facts import SyncFacts
 from mdmcorpus.store.records import Output
-from mdmcorpus.store.session import SessionStore
 from mdmcorpus.sync import messages
 from mdmcorpus.sync.claps import main_clap
 from mdmcorpus.sync.elan_offsets import ElanOrigins, Origin, lined_up
@@ -28,66 +30,65 @@ ELAN_TOLERANCE = 0.1  # seconds, and ...
 ELAN_DRIFT = 4 * DRIFT_SD  # ... this much for each second of the recording, since ELAN knows nothing of drift
 
 
-def sync(session: SessionStore, out: Output, pool: Executor) -> None:
-    recordings = _read_recordings(session)
-    elan = _read_elan_origins(session)
+def sync(inputs: Inputs, out: Output, pool: Executor) -> None:
+    recordings = _read_recordings(inputs)
+    elan = _read_elan_origins(inputs)
+    with_media = {recording.device for recording in inputs.get(sources.media_recordings)}
+    sensing = [recording for recording in recordings if recording.device in with_media]
     with TemporaryDirectory(dir=out.path) as scratch:
         if len(recordings) > 1:
-            _listen(_read_sound_files(session, recordings), Path(scratch), pool, f"{session.name}: listening")
-            for recording, stream in _read_silent_depth_streams(session, recordings).items():
+            _listen(_read_sound_files(inputs, sensing), Path(scratch), pool, f"{inputs.name}: listening")
+            for recording, stream in _read_silent_depth_streams(inputs, sensing).items():
                 _watch(recording, stream)
         groups = group_by_sound(recordings, elan)
 
     aligned = tie_groups(groups, elan) if groups else []
+    if any(stretch.method == "elan" for recording in aligned for stretch in recording.stretches):
+        inputs.get(sources.elan_offsets)  # a clock now rests on them, and is wrong once they change
     keep_hand_times(aligned, out)
     for recording in recordings:
         if recording not in aligned:
             recording.stretches = [Stretch(recording.device, recording.start)]
             recording.fit = None
 
-    _report(session.name, recordings, aligned, out)
+    _report(inputs.name, recordings, aligned, out)
     _check_elan_offsets(aligned, elan, out)
     _write(recordings, aligned, out)
 
 
-def _read_recordings(session: SessionStore) -> list[SyncRecording]:
+def _read_recordings(inputs: Inputs) -> list[SyncRecording]:
     """With the clap times that were given by hand. The session's own clock comes first."""
-    clock_device = session.fact("ingest", "clock")
-    given_in_settings = {name.lower(): seconds for name, seconds in session.settings.claps.items()}
-    given = given_in_settings | (session.decision("claps") or {})
-    recordings = [SyncRecording(run.device, run.number, run.start, run.end) for run in session.recordings()]
+    clock_device, given = inputs.get(sources.session_clock), inputs.get(sources.given_claps)
+    recordings = [SyncRecording(run.device, run.number, run.start, run.end) for run in inputs.get(sources.recordings)]
     for recording in recordings:
         if recording.name in given:
             recording.hand_time = recording.start + given[recording.name]
     return sorted(recordings, key=lambda recording: (recording.device, recording.number) != (clock_device, 0))
 
 
-def _read_elan_origins(session: SessionStore) -> ElanOrigins:
+def _read_elan_origins(inputs: Inputs) -> ElanOrigins:
     return [
         [Origin(device, time) for device, time in zip(links["device"], links["origin"])]
-        for _, links in session.table("elan_links").groupby("file")
+        for _, links in inputs.get(sources.elan_links).groupby("file")
         if links["stated"].any()
     ]
 
 
-def _read_sound_files(session: SessionStore, recordings: list[SyncRecording]) -> dict[SyncRecording, list[SoundFile]]:
+def _read_sound_files(inputs: Inputs, recordings: list[SyncRecording]) -> dict[SyncRecording, list[SoundFile]]:
     """Of the recordings that have sound."""
     found = {}
     for recording in recordings:
-        files = [file for file in sound_files(session, recording.device) if file.recording == recording.number]
+        files = [file for file in sound_files(inputs, recording.device) if file.recording == recording.number]
         if files:
             found[recording] = files
     return found
 
 
-def _read_silent_depth_streams(
-    session: SessionStore, recordings: list[SyncRecording]
-) -> dict[SyncRecording, DepthStream]:
-    depth_devices = session.devices("depth")
+def _read_silent_depth_streams(inputs: Inputs, recordings: list[SyncRecording]) -> dict[SyncRecording, DepthStream]:
     return {
-        recording: DepthStream(session, recording.device)
+        recording: DepthStream(inputs, recording.device)
         for recording in recordings
-        if recording.track is None and recording.device in depth_devices
+        if recording.track is None and inputs.get(sources.camera_kind, recording.device) == "depth"
     }
 
 
@@ -130,10 +131,9 @@ def _check_elan_offsets(aligned: Group, elan: ElanOrigins, out: Output) -> None:
 
 
 def _write(recordings: list[SyncRecording], aligned: Group, out: Output) -> None:
-    out.facts["clap"] = main_clap(aligned)
-    out.facts["hand_times"] = {
-        recording.device: recording.hand_time for recording in aligned if recording.hand_time is not None
-    }
+    hand_times = {recording.device: recording.hand_time for recording in aligned if recording.hand_time is not None}
+    ends = {recording.device: recording.end for recording in sorted(recordings, key=lambda recording: recording.end)}
+    out.keep(SyncFacts(clap=main_clap(aligned), hand_times=hand_times, ends=ends))
     out.write("clocks", pd.DataFrame([stretch for recording in recordings for stretch in recording.stretches]))
     out.write_parts("claps", map(_clap_rows, recordings))
     out.write_parts("sync_matches", map(_match_rows, recordings))

@@ -9,9 +9,9 @@ import pandas as pd
 import tomli_w
 
 from benchmarks.common import fresh, made, mdm
-from mdmcorpus import open_corpus
 from mdmcorpus.simulate import Car, write_rig
 from mdmcorpus.simulate.car import MARKERS
+from mdmcorpus.store.corpus import CorpusFolder
 
 
 def survey(work: Path) -> Iterator[dict[str, Any]]:
@@ -25,6 +25,6 @@ def survey(work: Path) -> Iterator[dict[str, Any]]:
                 del settings["cameras"]["survey"]
                 (rig / "rig.toml").write_text(tomli_w.dumps(settings))
             cost = mdm(corpus := fresh(work / "survey-corpus"), "calibrate", rig)
-            markers = pd.read_parquet(open_corpus(corpus).versions("rig")[1].file("markers"))
+            markers = pd.read_parquet(CorpusFolder(corpus).numbered("rig")[1].file("markers"))
             worst = 1e3 * np.linalg.norm(markers[["x", "y", "z"]] - MARKERS, axis=1).max()
             yield {"photos": photos, "survey's lens": lens, "seconds": cost.seconds, "worst marker, mm": worst}

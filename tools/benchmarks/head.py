@@ -8,6 +8,7 @@ import pandas as pd
 from benchmarks.common import fresh, made, mdm, timed
 from mdmcorpus import open_corpus
 from mdmcorpus.simulate.sweeps import CAMERA, SweepSession
+from mdmcorpus.store.session import SessionFolder
 
 # Quick turns make nearly every training frame a new pose. The test drivers turn at a human pace, so ICP can follow.
 KNOWN = [SweepSession(driver, 8, 0.07) for driver in range(100, 148)]
@@ -21,7 +22,7 @@ def _corpus(folder: Path, sweeps: list[SweepSession]) -> Path:
             list(pool.map(SweepSession.write, sweeps, raws))
         mdm(folder / "corpus", "ingest", *raws)
         for sweep, raw in zip(sweeps, raws):
-            sweep.label(open_corpus(folder / "corpus")[raw.name])
+            sweep.label(SessionFolder(open_corpus(folder / "corpus")[raw.name].path))
 
     return made(folder, make) / "corpus"
 

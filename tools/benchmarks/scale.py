@@ -15,6 +15,7 @@ from benchmarks.common import decode_only, fresh, mdm, measured, timed
 from benchmarks.long_sessions import GOPRO_RATE, LIGHT, copied_corpus, long_session
 from mdmcorpus import Session, open_corpus
 from mdmcorpus.pipeline.pools import cores
+from mdmcorpus.store.session import SessionFolder
 
 SIZES = {"a tenth": (6, 50), "full": (59, 50)}
 
@@ -118,7 +119,7 @@ def _merged(export: Path, name: str) -> pd.DataFrame:
 
 
 def _seeking(session: Session, frames: np.ndarray) -> tuple[float, float]:
-    capture = cv2.VideoCapture(str(session.raw / "back/video.mp4"))
+    capture = cv2.VideoCapture(str(SessionFolder(session.path).raw.path / "back/video.mp4"))
     theirs = timed(
         lambda: [(capture.set(cv2.CAP_PROP_POS_FRAMES, int(frame)), capture.read()[0]) for frame in frames], 2
     )
@@ -153,7 +154,7 @@ def queries(work: Path) -> Iterator[dict[str, Any]]:
             ),
         }
         for table, (options, columns, condition) in filters.items():
-            files = [session.file(table) for session in corpus.values()]
+            files = [SessionFolder(session.path).file(table) for session in corpus.values()]
             first = timed(
                 lambda path=corpus.path, table=table, options=options: open_corpus(path).table(table, **options)
             )

@@ -9,11 +9,10 @@ from typing import get_args
 import numpy as np
 
 from benchmarks.common import fresh, mdm, measured
-from mdmcorpus import open_corpus
 from mdmcorpus.pipeline.pools import Pool, local_pool
 from mdmcorpus.pipeline.runner import Runner
+from mdmcorpus.query.corpus import CorpusView
 from mdmcorpus.simulate.hard_sound import Outcome, Verdict, judged, write_hard_session
-from mdmcorpus.store.corpus import Corpus
 
 SEEDS_BY_SECONDS = {60: range(1000, 1110), 600: range(2000, 2010)}
 
@@ -43,7 +42,7 @@ def hard_cases(work: Path) -> Iterator[dict[str, object]]:
 def _hard_session(work: Path, seed: int, seconds: float, pool: Pool) -> list[Verdict]:
     raw = fresh(work / "hard")
     truth = write_hard_session(raw, seed, seconds)
-    runner = Runner(Corpus(fresh(work / "hard-corpus")), pool, say=_ignore, complain=_ignore)
+    runner = Runner(CorpusView(fresh(work / "hard-corpus")), pool, say=_ignore, complain=_ignore)
     [session] = runner.sync(runner.ingest([raw]))
     return list(judged(session, truth).values())
 
@@ -61,7 +60,7 @@ def speed(work: Path) -> Iterator[dict[str, object]]:
         truth = write_hard_session(raw, seed=minutes, seconds=60 * minutes, plain=True)
         mdm(corpus, "ingest", raw)
         cost = mdm(corpus, "sync")
-        verdicts = judged(open_corpus(corpus)[raw.name], truth).values()
+        verdicts = judged(CorpusView(corpus)[raw.name], truth).values()
         row: dict[str, object] = {
             "minutes": minutes,
             "mdm sync, s": cost.seconds,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
+from mdmcorpus.geometry.matrices import moved
 from mdmcorpus.geometry.pose import Pose
-from mdmcorpus.geometry.squares import moved
 
 # All values here are rules of thumb.
 EDGE_STEP = 0.018  # metres among a pixel's neighbours; across such a step, a depth camera invents points

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from mdmcorpus.geometry.icp import AXIS, CELL
 from mdmcorpus.geometry.pose import Pose, Rotation
-from mdmcorpus.geometry.surface import AXIS, CELL, Surface, smoothed
+from mdmcorpus.geometry.surface import Surface, smoothed
 
 Y, Z = np.meshgrid(AXIS, AXIS, indexing="ij")  # of each cell of a surface
 

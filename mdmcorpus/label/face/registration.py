@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mdmcorpus.geometry.icp import Registration
 from mdmcorpus.geometry.pose import Pose, stack
-from mdmcorpus.geometry.surface import Registration, Surface
+from mdmcorpus.geometry.surface import Surface
 from mdmcorpus.label.face.clouds import HeadClouds
 from mdmcorpus.progress import progress
 

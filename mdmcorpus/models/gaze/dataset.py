@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from mdmcorpus.analysis.training import training_table
-from mdmcorpus.annotations.protocol import protocol_columns
+from mdmcorpus.annotations.protocol import protocol_at
 from mdmcorpus.errors import MdmError, unknown
 from mdmcorpus.formats.named_table import read_named
 from mdmcorpus.geometry.pose import ANGLES, POSITION, angles_of, from_angles, pose_of
-from mdmcorpus.store.corpus import Session
+from mdmcorpus.query.session import SessionView
 
 ACROSS = ["across", "down"]  # the head's position across the face camera's picture, in metres
 INPUT_SETS = {"pose": [*POSITION, *ANGLES], "picture": [*ACROSS, *ANGLES], "orientation": ANGLES}
@@ -83,22 +83,22 @@ def normalised(rows: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     return rows
 
 
-def by_driver(sessions: Sequence[Session]) -> list[list[Session]]:
+def by_driver(sessions: Sequence[SessionView]) -> list[list[SessionView]]:
     """A driver's sessions are read together, since the normalisation takes its means over all of them."""
     drivers = dict.fromkeys(session.driver for session in sessions)
     return [[session for session in sessions if session.driver == driver] for driver in drivers]
 
 
-def head_rows(sessions: Sequence[Session], columns: Columns) -> pd.DataFrame:
+def head_rows(sessions: Sequence[SessionView], columns: Columns) -> pd.DataFrame:
     """Every frame's inputs. The means for the normalisation are those of all of a driver's frames."""
     parts = []
     for session in sessions:
         head = session.table("head_pose", ["frame", "t", *POSITION, *ANGLES])
-        face = session.table("cameras", where={"stream": "face"}).dropna(subset="qw")
+        face = session.table("cameras", where={"stream": session.rig.settings.face.camera}).dropna(subset="qw")
         position = head[POSITION].to_numpy(copy=True)
         across = pose_of(face.iloc[0]).inv().apply(position)[:, :2] if len(face) else position[:, 1:] * (1, -1)
         about = {"session": session.name, "driver": session.driver}
-        driving = protocol_columns(session, head["t"].to_numpy())["driving"]
+        driving = protocol_at(session, head["t"].to_numpy())["driving"].array
         parts.append(head.assign(**dict(zip(ACROSS, across.T)), **about, driving=driving))
     rows = pd.concat(parts, ignore_index=True)
     for name in columns.inputs:
@@ -107,7 +107,7 @@ def head_rows(sessions: Sequence[Session], columns: Columns) -> pd.DataFrame:
     return normalised(rows, [*INPUT_SETS["pose"], *ACROSS]) if columns.normalised else rows
 
 
-def from_corpus(sessions: Sequence[Session], columns: Columns) -> Dataset:
+def from_corpus(sessions: Sequence[SessionView], columns: Columns) -> Dataset:
     if odd := set(columns.targets) - set(TARGETS):
         raise unknown("target in a corpus named", odd.pop(), TARGETS)
     gaze = pd.concat(training_table(session) for session in sessions)

@@ -6,20 +6,21 @@ from pathlib import Path
 import pandas as pd
 
 from mdmcorpus.analysis.glances import frame_spans, tier_spans
+from mdmcorpus.annotations.tiers import check_tiers
 from mdmcorpus.errors import MdmError, unknown
 from mdmcorpus.formats.table import plain
 from mdmcorpus.models.gaze.predictor import Predictor
 from mdmcorpus.models.gaze.projection import projections
 from mdmcorpus.progress import progress
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.rig import Zone
-from mdmcorpus.store.corpus import Session, check_tiers
 
 Zones = Mapping[str, Zone]
-Source = tuple[str, list[tuple[Session, pd.DataFrame]]]
+Source = tuple[str, list[tuple[SessionView, pd.DataFrame]]]
 
 
-def _zones(session: Session, given: Zones | None) -> Zones:
-    return given or (session.rig.settings.zones if session.fact("rig", "settings") else {})
+def _zones(session: SessionView, given: Zones | None) -> Zones:
+    return given or (session.rig.settings.zones if session.record("rig") else {})
 
 
 def _check_road(road: Sequence[str], names: set[str]) -> None:
@@ -28,7 +29,7 @@ def _check_road(road: Sequence[str], names: set[str]) -> None:
             raise MdmError(f"--road must name the zone that is the road, and {unknown('zone', name, names)}")
 
 
-def from_tier(sessions: Sequence[Session], name: str | None, zones: Zones | None, road: Sequence[str]) -> Source:
+def from_tier(sessions: Sequence[SessionView], name: str | None, zones: Zones | None, road: Sequence[str]) -> Source:
     annotations = pd.concat({one.name: one.table("annotations") for one in sessions})
     if len(unaligned := annotations[annotations["start"].isna() & annotations["device_start"].notna()]):
         raise MdmError(f"{unaligned.index[0][0]}: its annotations are on a clock that is not aligned. Run: mdm sync")
@@ -40,7 +41,7 @@ def from_tier(sessions: Sequence[Session], name: str | None, zones: Zones | None
     return f"the tier {name!r}" if name else f"the tiers {tiers.markers!r} and {tiers.road!r}", spans
 
 
-def from_model(sessions: Sequence[Session], file: Path, zones: Zones | None, road: Sequence[str]) -> Source:
+def from_model(sessions: Sequence[SessionView], file: Path, zones: Zones | None, road: Sequence[str]) -> Source:
     spans = []
     for own in progress(projections(sessions, Predictor.load(file)), "Predicting", len(sessions)):
         if not (named := _zones(own.session, zones)):

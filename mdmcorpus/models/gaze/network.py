@@ -7,7 +7,7 @@ The last layer has two units, and entries that a layer has no use for are ignore
 
 import numpy as np
 
-from mdmcorpus.geometry.lens import compiled
+from mdmcorpus.geometry.jit import compiled
 from mdmcorpus.models.gaze.base import Data, subsample
 
 # As the paper gives them.

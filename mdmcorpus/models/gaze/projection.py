@@ -9,14 +9,14 @@ import pandas as pd
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.geometry.pose import POSITION
-from mdmcorpus.label.targets import RoadCamera
 from mdmcorpus.models.gaze.base import GazeModel
 from mdmcorpus.models.gaze.dataset import TARGETS, Dataset, by_driver, head_rows
 from mdmcorpus.models.gaze.predictor import Predictor
 from mdmcorpus.models.gaze.regions import distances_to
 from mdmcorpus.models.gaze.zones import Patch, Plane, zone_probabilities
+from mdmcorpus.query.cameras import PlacedCamera, road_camera
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.rig import Zone
-from mdmcorpus.store.corpus import Session
 
 ROAD_DISTANCES = np.arange(10, 201, 10)  # metres, as in the paper
 ROAD_COLUMNS = 96
@@ -37,7 +37,7 @@ class Region:
 
 @dataclass(frozen=True)
 class Projection:
-    session: Session
+    session: SessionView
     predictor: Predictor
     data: Dataset  # the session's frames, in order
 
@@ -92,8 +92,8 @@ class Projection:
         return plane, pd.DataFrame(plane.flat(markers.to_numpy()), markers.index)
 
     @cached_property
-    def road(self) -> RoadCamera | None:
-        return RoadCamera.of(self.session)
+    def road(self) -> PlacedCamera | None:
+        return road_camera(self.session)
 
     @cached_property
     def _road_points(self) -> np.ndarray:
@@ -110,7 +110,7 @@ class Projection:
         return region.level(self._road_points @ pose[:3, :3].T + pose[:3, 3]).mean(0)
 
 
-def projections(sessions: Sequence[Session], predictor: Predictor) -> Iterator[Projection]:
+def projections(sessions: Sequence[SessionView], predictor: Predictor) -> Iterator[Projection]:
     for own in by_driver(sessions):
         rows = head_rows(own, predictor.columns)
         for session in own:

@@ -6,7 +6,7 @@ Points are in metres in the camera's frame, where y points down and z away from 
 
 import numpy as np
 
-from mdmcorpus.geometry.lens import compiled
+from mdmcorpus.geometry.jit import compiled
 
 # The space before the camera is a grid of cubic cells, 3.2 m across and 1.6 m deep. Each occupied cell is one patch.
 CELL = 0.025  # metres

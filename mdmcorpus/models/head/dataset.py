@@ -19,24 +19,39 @@ from mdmcorpus.geometry.pose import Rotation
 from mdmcorpus.models.head.crop import head_sample
 from mdmcorpus.pipeline.pools import LocalPool, cores
 from mdmcorpus.progress import progress
+from mdmcorpus.query.corpus import CorpusView
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.query.streams import VideoStream
-from mdmcorpus.store.corpus import Corpus, Session
 from mdmcorpus.store.draws import SPLITS
 
 BLOCK = 100  # frames that are prepared together
 
 
 class HeadPoseDataset(torch.utils.data.Dataset):
-    """Pairs of a frame and its rotation `camera_from_head`, a 3 x 3 matrix. `labels` has a row for each.
+    """A PyTorch dataset of pairs: a camera's frame, and its rotation `camera_from_head` as a 3 x 3 matrix.
 
-    A depth camera's frame is (`points`, 3) metres of the head, cropped without the label. A video's is (3, rows,
-    columns) bytes, of at most `size` a side. One in `every` trusted frames is prepared once, into a temporary file in
-    `scratch`, so that training never waits for a decoder.
+    Frames with a trusted head pose are decoded once, into a temporary file, so that training never waits for a
+    decoder. The attribute `labels` is a table of each pair's session, frame, driver and full pose.
+
+    Args:
+        corpus: A corpus, or its folder.
+        stream: The camera. A depth frame is (`points`, 3) metres of the head in the camera's frame, cropped without
+            the label. A video frame is (3, rows, columns) bytes.
+        split: `train`, `validation` or `test` of `Corpus.splits`; all drivers by default.
+        sessions: The sessions to take; all by default.
+        every: Take one in so many frames.
+        points: The number of points in a depth frame.
+        size: The longest side of a video frame, in pixels.
+        scratch: The folder for the temporary file; the system's by default.
+        jobs: The cores to decode on; all by default.
+
+    Raises:
+        MdmError: If no session has trusted head poses in that camera, or their pictures differ in shape.
     """
 
     def __init__(
         self,
-        corpus: Corpus,
+        corpus: str | os.PathLike[str],
         stream: str,
         split: str | None = None,
         *,
@@ -49,9 +64,10 @@ class HeadPoseDataset(torch.utils.data.Dataset):
     ) -> None:
         if split not in (None, *SPLITS):
             raise unknown("split", str(split), SPLITS)
-        names = corpus.splits().query("split == @split")["session"].tolist() if split else list(corpus)
-        chosen = [one for one in corpus.sessions(sessions) if one.name in names and one.file("head_pose")]
-        chosen = [one for one in chosen if stream in one.devices("video", "depth")]
+        view = CorpusView.open(corpus)
+        names = view.splits().query("split == @split")["session"].tolist() if split else list(view)
+        chosen = [one for one in view.sessions(sessions) if one.name in names and one.file("head_pose")]
+        chosen = [one for one in chosen if stream in one.cameras]
         self._folder: Any = TemporaryDirectory(prefix="mdm-", dir=scratch, ignore_cleanup_errors=True)
         self._layout: tuple[np.dtype, tuple[int, ...]] | None = None
         self._file, parts = Path(self._folder.name, "frames"), []
@@ -74,7 +90,7 @@ class HeadPoseDataset(torch.utils.data.Dataset):
             Rotation.from_quat(self.labels[IN_CAMERA[3:]].to_numpy(copy=True)).as_matrix().astype(np.float32)
         )
 
-    def _write(self, file: Any, values: np.ndarray, session: Session) -> None:
+    def _write(self, file: Any, values: np.ndarray, session: SessionView) -> None:
         self._layout = self._layout or (values.dtype, values.shape)
         if values.shape != self._layout[1]:
             raise MdmError(f"{session.name}: its pictures have another shape than the others'. Leave it out.")
@@ -96,9 +112,10 @@ class HeadPoseDataset(torch.utils.data.Dataset):
         return {name: value for name, value in vars(self).items() if name not in ("_folder", "frames")}
 
 
-def _prepared(session: Session, stream: str, points: int, size: int, frames: np.ndarray) -> dict[int, np.ndarray]:
+def _prepared(session: SessionView, stream: str, points: int, size: int, frames: np.ndarray) -> dict[int, np.ndarray]:
     if stream in session.devices("depth"):
-        values = [head_sample(session.points(stream, frame), points) for frame in frames]
+        depth = session.depth_stream(stream)
+        values = [head_sample(depth.points(frame), points) for frame in frames]
     else:
         decoded = (frame for clip in VideoStream(session, stream).clips(frames) for frame in clip.decode())
         values = [frame and rgb(frame, size).transpose(2, 0, 1) for frame in decoded]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mdmcorpus.geometry.lens import compiled
+from mdmcorpus.geometry.jit import compiled
 
 
 @compiled

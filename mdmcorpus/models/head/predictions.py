@@ -8,16 +8,16 @@ import pandas as pd
 
 from mdmcorpus.errors import MdmError, listed
 from mdmcorpus.geometry.pose import ANGLES, Rotation, angles_of, spread
-from mdmcorpus.label.cameras import Spans
 from mdmcorpus.models.head.icp import icp_rotations
 from mdmcorpus.progress import progress
-from mdmcorpus.store.corpus import Session
+from mdmcorpus.query.placements import placements
+from mdmcorpus.query.session import SessionView
 
 if TYPE_CHECKING:
     from mdmcorpus.models.head.network import PointCloudPose
 
 
-def depth_stream(sessions: Sequence[Session], name: str | None) -> str:
+def depth_stream(sessions: Sequence[SessionView], name: str | None) -> str:
     """The depth camera that is named, or the only one."""
     names = sorted({own for session in sessions for own in session.devices("depth")})
     if not names:
@@ -29,14 +29,14 @@ def depth_stream(sessions: Sequence[Session], name: str | None) -> str:
     return name.lower()
 
 
-def predictions(model: "PointCloudPose | None", stream: str, session: Session) -> pd.DataFrame:
+def predictions(model: "PointCloudPose | None", stream: str, session: SessionView) -> pd.DataFrame:
     """Yaw, pitch and roll in the cabin, by the network or else by ICP. The cap plays no part."""
     rows = session.table("frames", ["stream", "frame", "t", "device_t"], where={"stream": stream})
-    cameras, placed, _ = Spans.of(session, "cameras", stream).at(rows.pop("device_t").to_numpy())
+    cameras, placed, _ = placements(session, stream).at(rows.pop("device_t").to_numpy())
     if not placed.any():
         raise MdmError(f"{session.name}: {stream!r} is not placed in the cabin. See: mdm status {session.name}")
     frames = progress(range(len(rows)), f"{session.name}: {'ICP' if model is None else 'predicting'}", len(rows))
-    clouds = (session.points(stream, frame) for frame in frames)
+    clouds = map(session.depth_stream(stream).points, frames)
     found = icp_rotations(clouds, cameras.rotation) if model is None else model.predict(clouds)
     known = placed & np.isfinite(found[:, 0])
     rotations = Rotation.from_quat(found[known])

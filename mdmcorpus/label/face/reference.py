@@ -6,8 +6,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial.distance import cdist
 
+from mdmcorpus.geometry.icp import CELL
 from mdmcorpus.geometry.pose import Pose, Rotation, as_step, from_step
-from mdmcorpus.geometry.surface import CELL, Surface, smoothed
+from mdmcorpus.geometry.surface import Surface, smoothed
 from mdmcorpus.label.face.landmarks import Y, Z, upright_from_surface
 
 # How two faces differ. These follow the simulator's faces, and are not measured on real ones.
