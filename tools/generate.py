@@ -1,4 +1,4 @@
-"""Write `schemas/` and the manual's two reference pages from the declarations in the code."""
+"""Write `schemas/` and the manual's reference pages from the declarations in the code."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
+from api_reference import api_page
 from pydantic import BaseModel
 
 from mdmcorpus.settings.rig import RigSettings
@@ -69,7 +70,8 @@ def generated() -> dict[str, str]:
     }
     schemas = {"rig": RigSettings.model_json_schema(), "session": SessionSettings.model_json_schema(), "tables": tables}
     files = {f"schemas/{name}.json": json.dumps(schema, indent=1) + "\n" for name, schema in schemas.items()}
-    return files | {"docs/tables.md": "\n".join(tables_page()), "docs/settings.md": "\n".join(settings_page())}
+    pages = {"tables": tables_page(), "settings": settings_page(), "api": api_page()}
+    return files | {f"docs/{name}.md": "\n".join(lines) for name, lines in pages.items()}
 
 
 if __name__ == "__main__":
