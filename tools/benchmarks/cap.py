@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from benchmarks.common import decode_only, fresh, made, mdm, simulated, timed
-from benchmarks.peers import cap_peers
-from mdmcorpus import Session, open_corpus
+from benchmarks.peers import Peer, cap_peers
 from mdmcorpus.geometry.pose import Rotation, degrees_between, pose_of
-from mdmcorpus.label.cap import chunks_of
+from mdmcorpus.label.cap import cap_chunks
 from mdmcorpus.pipeline.pools import cores, local_pool
+from mdmcorpus.query.corpus import CorpusView
+from mdmcorpus.query.session import SessionView
 from mdmcorpus.query.streams import Clip, VideoStream
 from mdmcorpus.simulate import Car, Drive, write_rig
 from mdmcorpus.simulate.cameras import Optics
-from mdmcorpus.simulate.compare import paired, rotation_errors
+from mdmcorpus.simulate.compare import paired
 from mdmcorpus.simulate.files import loop_video
 
 GOPRO = Car(size=(1920, 1080), fps=60000 / 1001)
@@ -57,39 +58,64 @@ def _prepared(folder: Path, raw: Path) -> Path:
     return corpus
 
 
-def _pictures(session: Session, every: int) -> tuple[np.ndarray, list[np.ndarray]]:
+def _pictures(session: SessionView, every: int) -> tuple[np.ndarray, list[np.ndarray]]:
     stream = VideoStream(session, session.rig.settings.cap.camera)
     frames = np.arange(0, min(len(stream), 480), every)
     return frames, [image.copy() for image in stream.greys(frames)]
 
 
+def _errors(found: Rotation, true: Rotation) -> np.ndarray:
+    """Degrees, once the one constant turn of the cap's frame that fits best is removed."""
+    return degrees_between(found, true * (true.inv() * found).mean())
+
+
+def _percentiles(errors: np.ndarray) -> str:
+    return "{:.3f} / {:.3f}".format(*np.percentile(errors, [50, 95])) if len(errors) else "no pose"
+
+
 def accuracy(work: Path) -> Iterator[dict[str, Any]]:
-    """Median / 95th percentile rotation error in degrees."""
+    """Median / 95th percentile rotation error in degrees.
+
+    All are scored on every fourth frame, and each has its own mean error removed. A frame that mdm leaves null does
+    not count against a peer, and each peer counts with or without outlier rejection, whichever is better for it.
+    """
     for name, (car, _) in ACCURACY_CASES.items():
         folder, truth = _case(work, name)
         mdm(corpus := _prepared(folder, folder / "short"), "label", "--only", "cap")
-        session = open_corpus(corpus)["short"]
+        session = CorpusView(corpus)["short"]
         ours, true = paired(session.table("cap_pose"), truth["cap_pose"], ["frame"], "x")
-        errors = {"mdm": rotation_errors(ours, true)[0]}
-        frames, images = _pictures(session, 4)
-        for peer_name, peer in cap_peers(car).items():
-            found = {frame: turn for frame, image in zip(frames, images) if (turn := peer(image)) is not None}
-            right = pose_of(truth["cap_pose"].loc[list(found)]).rotation
-            errors[peer_name] = (
-                degrees_between(Rotation.from_matrix(list(found.values())), right) if found else [np.nan]
-            )
-        yield (
-            {"case": name}
-            | {key: "{:.3f} / {:.3f}".format(*np.percentile(own, [50, 95])) for key, own in errors.items()}
-            | {
-                "mdm: worst": errors["mdm"].max(),
-                "unposed %": 100 - 100 * len(ours) / len(truth["cap_pose"]),
-                "beyond 3 sd %": 100 * float(np.mean(errors["mdm"] > 3 * ours["rotation_sd"])),
-            }
-        )
+        images = {frame: image for frame, image in zip(*_pictures(session, 4)) if frame in ours.index}
+        scored = _errors(*(pose_of(rows.loc[list(images)]).rotation for rows in (ours, true)))
+        peers: dict[str, np.ndarray] = {}
+        for peer_name, peer in [*cap_peers(car, rejecting=False).items(), *cap_peers(car, rejecting=True).items()]:
+            found = {frame: turn for frame, image in images.items() if (turn := peer(image)) is not None}
+            if not found:
+                peers[peer_name] = np.empty(0)
+                continue
+            errors = _errors(Rotation.from_matrix(list(found.values())), pose_of(true.loc[list(found)]).rotation)
+            peers[peer_name] = min(errors, peers.get(peer_name, errors), key=np.median)
+        best_peer = min(np.median(errors) for errors in peers.values() if len(errors))
+        every_frame = _errors(pose_of(ours).rotation, pose_of(true).rotation)
+        yield {
+            "case": name,
+            **{key: _percentiles(errors) for key, errors in ({"mdm": scored} | peers).items()},
+            "best peer / mdm": best_peer / np.median(scored),
+            "mdm: worst": every_frame.max(),
+            "unposed %": 100 - 100 * len(ours) / len(truth["cap_pose"]),
+            "beyond 3 sd %": 100 * float(np.mean(every_frame > 3 * ours["rotation_sd"])),
+        }
 
 
-def _thread_costs(session: Session, scratch: Path) -> tuple[float, float]:
+def _cpu_seconds(peer: Peer, images: list[np.ndarray]) -> float:
+    """For one picture, measured as mdm's are: on one thread, after a first call."""
+    peer(images[0])
+    start = time.thread_time()
+    for image in images:
+        peer(image)
+    return (time.thread_time() - start) / len(images)
+
+
+def _thread_costs(session: SessionView, scratch: Path) -> tuple[float, float]:
     """CPU seconds that labelling spends in the decoder, and on everything else in its chunks."""
     decoding: list[float] = []
 
@@ -103,13 +129,15 @@ def _thread_costs(session: Session, scratch: Path) -> tuple[float, float]:
 
     def run(chunk: Any) -> float:
         start = time.thread_time()
-        replace(chunk, clip=TimedClip(**vars(chunk.clip))).run()
+        replace(chunk, clip=TimedClip(**vars(chunk.clip))).track(scratch)
         return time.thread_time() - start
 
-    run(chunks_of(session, fresh(scratch))[0])  # loads the compiled kernels
+    fresh(scratch)
+    run(cap_chunks(session)[0])  # loads the compiled kernels
     decoding.clear()
+    fresh(scratch)
     with local_pool() as pool:
-        total = sum(pool.map(run, chunks_of(session, fresh(scratch))))
+        total = sum(pool.map(run, cap_chunks(session)))
     return sum(decoding), total - sum(decoding)
 
 
@@ -120,13 +148,10 @@ def speed(work: Path) -> Iterator[dict[str, Any]]:
         raw = _looped(folder, "long", 15)
         corpus = _prepared(folder, raw)
         decode = timed(lambda raw=raw: decode_only(raw / "back.mp4"))
-        cost, session = mdm(corpus, "label", "--only", "cap"), open_corpus(corpus)["long"]
+        cost, session = mdm(corpus, "label", "--only", "cap"), CorpusView(corpus)["long"]
         frames, (decoding, own) = len(session.table("cap_pose")), _thread_costs(session, folder / "scratch")
         images = _pictures(session, 6)[1]
-        peers = {
-            key: timed(lambda peer=peer, images=images: list(map(peer, images))) / len(images)
-            for key, peer in cap_peers(GOPRO).items()
-        }
+        peers = {key: _cpu_seconds(peer, images) for key, peer in cap_peers(GOPRO, rejecting=False).items()}
         yield {
             "footage": name,
             "Mbit/s": (raw / "back.mp4").stat().st_size * 8 / 120e6,

@@ -11,6 +11,8 @@ from mdmcorpus.geometry.squares import corners_of
 from mdmcorpus.simulate import Car
 from mdmcorpus.simulate.render import Tag
 
+OUTLIER = 2.5  # times the median error of a corner; 99% of normally distributed errors lie within that
+REJECTION_ROUNDS, FEWEST_CORNERS = 3, 4
 Peer = Callable[[np.ndarray], np.ndarray | None]  # a picture to the rotation matrix of `camera_from_cap`
 
 
@@ -19,7 +21,8 @@ class KeptDetector(Detector):
         """The library's destructor can crash."""
 
 
-def cap_peers(car: Car) -> dict[str, Peer]:
+def cap_peers(car: Car, rejecting: bool) -> dict[str, Peer]:
+    """`rejecting` ones drop outliers, as mdm does. That makes them more accurate, and slower."""
     lens = car.lenses[car.cap_camera]
     model = {tag.number: corners_of(tag.body_from_tag, np.array(tag.size)) for tag in car.cap if isinstance(tag, Tag)}
 
@@ -43,7 +46,13 @@ def cap_peers(car: Car) -> dict[str, Peer]:
     def pnp(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
         points, rays = points.reshape(-1, 3), lens.rays(pixels)[..., :2].reshape(-1, 2).copy()
         start = cv2.solvePnP(points, rays, np.eye(3), None, flags=cv2.SOLVEPNP_SQPNP)[1:]
-        return cv2.Rodrigues(cv2.solvePnPRefineLM(points, rays, np.eye(3), None, *start)[0])[0]
+        pose = cv2.solvePnPRefineLM(points, rays, np.eye(3), None, *start)
+        for _ in range(REJECTION_ROUNDS if rejecting else 0):
+            errors = np.linalg.norm(cv2.projectPoints(points, *pose, np.eye(3), None)[0][:, 0] - rays, axis=1)
+            kept = errors <= OUTLIER * np.median(errors)
+            if kept.sum() >= FEWEST_CORNERS:
+                pose = cv2.solvePnPRefineLM(points[kept], rays[kept], np.eye(3), None, *pose)
+        return cv2.Rodrigues(pose[0])[0]
 
     def kabsch(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
         return paper_poses(lens, pixels, points, np.ones((1, len(points)), bool))[0, :3, :3]
