@@ -49,7 +49,7 @@ def sessions(corpus: CorpusView) -> pd.DataFrame:
             session.driver,
             _seconds(session),
             ", ".join(session.devices("video", "depth", "sound")),
-            ", ".join(filter(session.has, LABELS)),
+            ", ".join(name for name in LABELS if _rows(session, name)),
             _state(session),
         )
         for session in corpus.sessions()
@@ -84,10 +84,14 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def _rows(session: SessionView, table: str) -> int:
+    return pq.read_metadata(session.file(table)).num_rows if session.has(table) else 0
+
+
 def _tables(session: SessionView) -> pd.DataFrame:
-    """Those that an export holds. The rest serve the steps."""
-    files = {name: session.file(name) for name, table in TABLES.items() if table.exported and session.has(name)}
-    rows = [(name, f"{pq.read_metadata(file).num_rows:,}", TABLES[name].row) for name, file in files.items()]
+    """Those that an export holds and that have rows. The others serve the steps."""
+    counts = {name: _rows(session, name) for name, table in TABLES.items() if table.exported}
+    rows = [(name, f"{count:,}", TABLES[name].row) for name, count in counts.items() if count]
     return pd.DataFrame(rows, columns=["table", "rows", "one row per"])
 
 
