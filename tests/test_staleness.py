@@ -13,6 +13,7 @@ from helpers import editing, mdm, numbered_video, refused, remaking, run, stored
 from mdmcorpus import MdmError, open_corpus
 from mdmcorpus.formats.lens import opencv_yaml
 from mdmcorpus.graph.steps import STEPS
+from mdmcorpus.ingest import step as ingest_step
 from mdmcorpus.simulate import Car
 from mdmcorpus.simulate.files import write_eaf
 from mdmcorpus.store.tables import TABLES
@@ -226,3 +227,25 @@ def test_an_input_that_this_release_does_not_know_leaves_its_table_readable_unti
         mdm("ingest", RAW)
     assert "gaze" in remade
     assert stored(lab).is_current("gaze")
+
+
+def test_ingest_reads_again_only_the_kinds_of_file_that_changed(lab, monkeypatch):
+    def fails(*arguments):
+        raise AssertionError("read again")
+
+    tables, notes = {name: lab.table(name) for name in ("frames", "audio", "can")}, stored(lab).record("ingest").notes
+    with monkeypatch.context() as patch:
+        patch.setattr(ingest_step, "index_media", fails)
+        with monkeypatch.context() as inner:
+            inner.setattr(ingest_step, "ingest_can", fails)
+            set_key("driver", "age", 31)
+            mdm("ingest", RAW)
+        assert stored(lab).record("ingest").notes == notes
+        for name, rows in tables.items():
+            pd.testing.assert_frame_equal(lab.table(name), rows)
+        replace_text("dewetron/vehicle.dbc", "Brake", "Bremse")
+        mdm("ingest", RAW)
+    mdm("ingest", RAW, "--corpus", "fresh")
+    fresh = open_corpus("fresh")["demo"]
+    pd.testing.assert_frame_equal(lab.table("files"), fresh.table("files"))
+    assert "Bremse" in set(lab.table("can")["signal"])

@@ -3,17 +3,19 @@
 import json
 import os
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from mdmcorpus.annotations.statements import Recorded
 from mdmcorpus.errors import MdmError, listed, unknown
+from mdmcorpus.formats.catalog import SOUND_INFO, suffixes_with
 from mdmcorpus.ingest.annotations import ingest_annotations, ingest_road_pixels
 from mdmcorpus.ingest.can import ingest_can
-from mdmcorpus.ingest.layout import Layout
+from mdmcorpus.ingest.layout import Layout, RawFile
 from mdmcorpus.ingest.media import index_media
+from mdmcorpus.ingest.reuse import FileRow, Parts
 from mdmcorpus.settings.session import Driver, SessionSettings, read_session_settings
 from mdmcorpus.store.durable import digest
 from mdmcorpus.store.facts import IngestFacts
@@ -22,36 +24,52 @@ from mdmcorpus.store.records import Output
 from mdmcorpus.store.session import SessionFolder
 
 USUAL_CLOCK = "back"  # the cap's camera by default; ingest knows no rig that could name another
-FileRow = dict[str, Any]  # of the table `files`
 
 
 def ingest(session: SessionFolder, layout: Layout, raw: RawFolder, out: Output) -> None:
     """`raw` is the folder as it is now. `session` still holds what the last ingest found."""
-    earlier = session.find_facts(IngestFacts)
-    fingerprints = raw.fingerprints
+    fingerprints, parts = raw.fingerprints, Parts(session, out)
     settings = read_session_settings([layout.root / file.path for file in layout.of("settings")])
 
-    media = index_media(layout, settings, out)
-    linkable = [row for row in media.files if row["kind"] in ("video", "sound")]
+    def content(files: Iterable[RawFile]) -> list[tuple[str | None, ...]]:
+        return [(*file, fingerprints[file.path]) for file in files]
+
+    def read_media() -> list[FileRow]:
+        media = index_media(layout, settings, out)
+        out.write_parts("frames", media.frames)
+        out.write("audio", pd.DataFrame(media.audio))
+        return media.files
+
+    def read_signals() -> list[FileRow]:
+        """A better DBC decodes the stored frames again, and does not read their logs."""
+        has_same_logs = parts.earlier and parts.earlier.logs == logs and not session.is_damaged("can_frames")
+        return ingest_can(layout, settings.can, session.file("can_frames") if has_same_logs else None, out)
+
+    media_inputs = content(filter(_is_media, layout.files)), settings.model_dump(mode="json", include={"devices"})
+    media_rows = parts.ingest("media", media_inputs, ["frames", "audio"], read_media)
+    linkable = [row for row in media_rows if row["kind"] in ("video", "sound")]
     ingest_annotations(layout, [Recorded(row["path"], row["device"], row["start"]) for row in linkable], out)
-    logs = digest([(*file, fingerprints[file.path]) for file in layout.of("can")])
-    has_same_logs = earlier is not None and earlier.logs == logs and not session.is_damaged("can_frames")
-    log_rows = ingest_can(layout, settings.can, session.file("can_frames") if has_same_logs else None, out)
+    logs = digest(content(layout.of("can")))
+    signal_inputs = logs, content(layout.of("dbc") + layout.of("signals")), settings.can.model_dump(mode="json")
+    signal_rows = parts.ingest("signals", signal_inputs, ["can_frames", "can", "vehicle"], read_signals)
     ingest_road_pixels(layout, out)
 
     typed_rows = [file._asdict() for kind in ("elan", "pixels", "settings") for file in layout.of(kind)]
-    rows = [row | {"fingerprint": fingerprints[row["path"]]} for row in media.files + log_rows + typed_rows]
+    rows = [row | {"fingerprint": fingerprints[row["path"]]} for row in media_rows + signal_rows + typed_rows]
     out.write("files", pd.DataFrame(rows))
-    out.write_parts("frames", media.frames)
-    out.write("audio", pd.DataFrame(media.audio))
     out.write("drivers", _driver_row(settings.driver, session.name))
-    out.keep(_facts(raw, rows, settings, logs, earlier))
+    out.keep(_facts(raw, rows, settings, logs, parts))
 
     for advice in layout.advice:
         out.warn(advice)
     used = {row["path"] for row in rows}
     if unused := layout.unused + [file.path for file in layout.files if file.path not in used]:
         out.note(f"not used: {listed(map(printable, unused), 40)}")
+
+
+def _is_media(file: RawFile) -> bool:
+    """Whether it has pictures, their times, or sound, as a logger's file may too."""
+    return file.kind in ("frames", "timestamps") or file.path.lower().endswith(suffixes_with(SOUND_INFO))
 
 
 def _driver_row(driver: Driver, session: str) -> dict[str, object]:
@@ -63,9 +81,8 @@ def printable(path: str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def _facts(
-    raw: RawFolder, rows: list[FileRow], settings: SessionSettings, logs: str, earlier: IngestFacts | None
-) -> IngestFacts:
+def _facts(raw: RawFolder, rows: list[FileRow], settings: SessionSettings, logs: str, parts: Parts) -> IngestFacts:
+    earlier = parts.session.find_facts(IngestFacts)
     devices = _devices(rows)
     _check_named_devices(raw.path, settings, devices)
     with_video = [device for device, kinds in devices.items() if "video" in kinds]
@@ -81,6 +98,7 @@ def _facts(
         files=dict(raw.files),
         recorded=[row["path"] for row in recorded],
         logs=logs,
+        parts=parts.made,
         devices=devices,
         ends=ends,
         clock=clock,

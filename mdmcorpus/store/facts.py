@@ -17,12 +17,23 @@ class Facts(BaseModel):
     step: ClassVar[str]  # their only writer
 
 
+class IngestedPart(BaseModel):
+    """Tables that ingest makes together, and keeps for as long as their raw files and settings stay the same."""
+
+    source: str  # a digest of those
+    first_file: int  # where its rows lie in `files`
+    n_files: int
+    notes: list[str]
+    warnings: list[str]
+
+
 class IngestFacts(Facts):
     step = "ingest"
     raw: str  # the raw folder
     files: dict[str, tuple[list[int] | None, str]]  # each raw file's `stamp` and `fingerprint`, by its path in there
     recorded: list[str]  # those of them that a device recorded
     logs: str  # a digest of the CAN logs, which are not read again while it stays the same
+    parts: dict[str, IngestedPart] = {}
     devices: dict[str, list[str]]  # the kinds of file that each has
     ends: dict[str, float] = {}  # each device's own time at its last sample
     clock: str | None  # the device whose clock is the session's
