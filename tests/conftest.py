@@ -1,9 +1,11 @@
+import os
 import shutil
 from pathlib import Path
 
 import hypothesis
 import pandas as pd
 import pytest
+from filelock import FileLock
 from helpers import mdm
 from threadpoolctl import threadpool_limits
 
@@ -11,6 +13,12 @@ from mdmcorpus import open_corpus
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def copy_or_link(source, target):
+    """The demo's depth frames are most of its files, and no test changes one."""
+    is_frame = Path(source).parent.name in ("depth", "gray")
+    return os.link(source, target) if is_frame else shutil.copy2(source, target)
 
 
 @pytest.fixture(autouse=True)
@@ -22,8 +30,15 @@ def scratch(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def demo_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo") / "demo"
-    return folder, mdm("demo", "--out", folder)
+    """The demo's folder, and what it printed. Workers that run side by side make it once, and each gets a copy."""
+    temporary = tmp_path_factory.getbasetemp()
+    made = (temporary.parent if "PYTEST_XDIST_WORKER" in os.environ else temporary) / "made"
+    with FileLock(made.with_suffix(".lock")):
+        if not (made / "printed.txt").exists():
+            (made / "printed.txt").write_text(mdm("demo", "--out", made), encoding="utf-8")
+    return shutil.copytree(made, temporary / "demo", copy_function=copy_or_link), (made / "printed.txt").read_text(
+        encoding="utf-8"
+    )
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +61,7 @@ def labelled(demo):
 def lab(demo):
     """A copy of the demo's `raw`, `rig` and `corpus` in the working folder. Gives its session."""
     for name in ("raw", "rig", "corpus"):
-        shutil.copytree(demo / name, name)
+        shutil.copytree(demo / name, name, copy_function=copy_or_link)
     mdm("ingest", "raw/demo")
     return open_corpus()["demo"]
 

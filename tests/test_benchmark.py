@@ -49,6 +49,7 @@ def test_known_errors_and_missed_frames_are_recovered(lab, head):
 
 
 @pytest.mark.parametrize("side", ["head", "cabin"])
+@pytest.mark.slow
 def test_a_mean_rotation_is_removed(head, side):
     turn, true = from_angles([170, -7, 5]), from_angles(head[ANGLES])
     head[ANGLES] = angles_of(true * turn if side == "head" else turn * true)
@@ -58,6 +59,7 @@ def test_a_mean_rotation_is_removed(head, side):
     assert errors("mine.parquet", "--absolute")["mae"]["yaw"] > 150
 
 
+@pytest.mark.slow
 def test_intervals_are_over_drivers(head):
     for number in (1, 2):
         shutil.copytree("corpus/sessions/demo", f"corpus/sessions/s{number}")
@@ -71,6 +73,7 @@ def test_intervals_are_over_drivers(head):
     np.testing.assert_allclose(row[["mae", "low", "high", "n_drivers"]].astype(float), [5, 2.516, 7.484, 3], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_openface_on_another_camera_beside_a_table(head, truth):
     rows = openface(truth, "face")
     rows.loc[100:149, [" success", " pose_Rx", " pose_Ry", " pose_Rz"]] = 0

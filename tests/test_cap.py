@@ -58,6 +58,7 @@ def tracked(car, drive, times):
     ],
     ids=["fast turn", "dark", "glare behind a headrest", "close fisheye", "headband", "4K"],
 )
+@pytest.mark.slow
 def test_hard_footage_is_tracked_with_an_honest_sd(car, drive, limit):
     start = Script(car, drive).glances[0].start
     errors, sd = tracked(car, drive, start + np.arange(-16 if car.size[0] < 3000 else -2, 4) / 60)
@@ -131,6 +132,7 @@ def test_an_interrupted_run_resumes_to_the_result_of_any_number_of_workers(lab, 
     pd.testing.assert_frame_equal(lab.table("cap_pose"), wanted)
 
 
+@pytest.mark.slow
 def test_without_a_scan_the_model_comes_from_the_session_and_one_camera_gives_head_pose():
     write_rig(Path("rig"), Car(), photos=0, scan=False)
     with editing("rig/rig.toml") as rig:
@@ -144,6 +146,7 @@ def test_without_a_scan_the_model_comes_from_the_session_and_one_camera_gives_he
     assert rotation_errors(*paired(session.table("head_pose"), truth["head_pose"], ["frame"], "x"))[0].max() < 1
 
 
+@pytest.mark.slow
 def test_reliability_needs_no_video_and_falls_with_more_tags(lab):
     shutil.rmtree("raw")
     text = mdm("reliability", "--out", "out")

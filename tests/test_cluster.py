@@ -15,6 +15,8 @@ from mdmcorpus import open_corpus
 from mdmcorpus.pipeline.pools import LocalPool
 from mdmcorpus.store.tables import TABLES
 
+pytestmark = pytest.mark.slow
+
 
 def wait_for(condition):
     deadline = time.monotonic() + 180

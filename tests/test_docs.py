@@ -23,6 +23,7 @@ def examples(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_examples_run(page, lab):
     names = {}
     for language, code in examples(page):

@@ -47,6 +47,7 @@ def values():
 
 
 @pytest.mark.parametrize("moment", (1, 2, 3, 4, 6))  # around the commits of two steps, and in the export
+@pytest.mark.slow
 def test_a_kill_leaves_the_old_or_the_new_and_the_next_run_finishes(small, moment):
     annotate("new")
     assert subprocess.run([sys.executable, "-c", KILLED, str(moment), "run", "s"], capture_output=True).returncode == 9
@@ -72,6 +73,7 @@ def test_a_full_disk_leaves_the_store_as_it_was(small, monkeypatch, moment):
     assert snapshot("corpus") == before
 
 
+@pytest.mark.slow
 def test_two_commands_on_one_corpus(small):
     annotate("new")
     runs = [

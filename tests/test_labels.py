@@ -31,6 +31,7 @@ def test_the_slip_is_found_when_it_happens(labelled):
     assert after.slip == pytest.approx(4, abs=0.2)
 
 
+@pytest.mark.slow
 def test_another_driver_shares_the_zero_and_moves_no_earlier_label(lab):
     before = lab.table("head_pose")
     truth = write_session(Path("other"), Car(), Drive(9, driver=2, glasses=True, slip=0, devices=("cap", "picoflex")))
@@ -51,6 +52,7 @@ def test_another_driver_shares_the_zero_and_moves_no_earlier_label(lab):
     assert degrees_between(head_errors(other, truth)[1], posture.inv()) < 1.5
 
 
+@pytest.mark.slow
 def test_without_depth_the_method_and_its_doubt_are_recorded(lab, truth):
     shutil.rmtree("raw/demo/picoflex")
     mdm("ingest", "raw/demo", "--replace")
@@ -65,6 +67,7 @@ def test_without_depth_the_method_and_its_doubt_are_recorded(lab, truth):
     assert (lab.table("head_pose")["x"] - head["x"]).median() == pytest.approx(0.1, abs=0.002)
 
 
+@pytest.mark.slow
 def test_head_motion_corrects_a_depth_clock_that_was_tied_to_the_wrong_clap(lab, truth, monkeypatch):
     monkeypatch.setattr(
         ties,
@@ -78,6 +81,7 @@ def test_head_motion_corrects_a_depth_clock_that_was_tied_to_the_wrong_clap(lab,
     assert errors_against(lab, truth).loc["frame time", "worst"] < 3
 
 
+@pytest.mark.slow
 def test_a_wrong_time_given_by_hand_is_kept_but_not_used_for_the_face(lab):
     mdm("sync", "demo", "--clap", "picoflex=0.2")
     assert "does not move in 'picoflex' when the cap does" in refused("label")
@@ -85,6 +89,7 @@ def test_a_wrong_time_given_by_hand_is_kept_but_not_used_for_the_face(lab):
     assert set(lab.table("head_pose")["method"].dropna()) == {"mean_pose"}
 
 
+@pytest.mark.slow
 def test_a_bumped_camera_is_followed(lab):
     truth = write_session(Path("s"), Car(), Drive(6, slip=0, bump=1.5, devices=("cap",), sound=False))
     assert "bumped by 1.5 deg" in mdm("run", "s")
@@ -95,6 +100,7 @@ def test_a_bumped_camera_is_followed(lab):
     assert errors.max() < 0.2
 
 
+@pytest.mark.slow
 def test_a_stabilised_camera_gives_no_head_pose(lab):
     write_session(Path("s"), Car(size=(640, 360)), Drive(6, slip=0, stabilised=True, devices=("cap",), sound=False))
     assert "stabilisation" in refused("run", "s")
@@ -103,6 +109,7 @@ def test_a_stabilised_camera_gives_no_head_pose(lab):
     assert session.table("head_pose").empty
 
 
+@pytest.mark.slow
 def test_marker_values_match_in_any_spelling_and_an_edit_tracks_nothing_again(lab):
     cap = stored(lab).file("cap_pose")
     values = ["14", " 14 ", "14.0", "Marker 14", "#014", "41", "1.4", ""]
@@ -112,6 +119,7 @@ def test_marker_values_match_in_any_spelling_and_an_edit_tracks_nothing_again(la
     assert stored(lab).file("cap_pose") == cap
 
 
+@pytest.mark.slow
 def test_frames_with_two_targets_have_none(lab):
     assert "two targets" in annotate(
         ("Gaze_markers", 1, 2, "3"), ("Gaze_markers", 1.5, 3, "4"), ("Gaze_markers", 2.5, 3, "4")
@@ -121,6 +129,7 @@ def test_frames_with_two_targets_have_none(lab):
     assert not gaze["t"].between(1.5, 2).any()
 
 
+@pytest.mark.slow
 def test_tiers_and_activities_can_be_mapped_and_speed_fills_in(lab):
     with editing("raw/demo/session.toml") as settings:
         settings |= {"tiers": {"markers": "Blick"}, "activities": {"Radio": 6}}
@@ -137,6 +146,7 @@ def test_tiers_and_activities_can_be_mapped_and_speed_fills_in(lab):
     assert lab.table("gaze", start=3)["driving"].isna().all()
 
 
+@pytest.mark.slow
 def test_a_road_target_gets_a_direction_only_where_it_has_a_pixel(lab):
     target, first, last = np.array([12.0, -3, 1]), lab.frame_at("road", 2), lab.frame_at("road", 2.5)
     seen = pose_of(lab.table("cameras", where={"stream": "road"}).iloc[0]).inv().apply(target)

@@ -56,6 +56,7 @@ def test_the_exact_gp_finds_scikit_learn_s_optimum(ard):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.slow
 def test_every_model_learns_and_predicts_the_same_after_loading(name):
     some = KNOWN.iloc[::3]
     model = clone(make_model(name, 250)).fit(some[INPUTS], some[TARGETS], groups=some["driver"])
@@ -213,6 +214,7 @@ def test_zone_probabilities_equal_counting():
     np.testing.assert_allclose(zone_probabilities(model, mean, sd, eyes, patches)[0], wanted, atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_typed_table_trains_and_predicts_like_parquet():
     rows = KNOWN.iloc[::5].round(4)
     rows.to_parquet("a.parquet")
@@ -234,6 +236,7 @@ def test_a_typed_table_trains_and_predicts_like_parquet():
     )
 
 
+@pytest.mark.slow
 def test_evaluation_gives_the_paper_s_tables_and_figures():
     gaze_labels(5, 100).iloc[::8].to_parquet("labels.parquet")
     mdm(

@@ -80,6 +80,7 @@ def test_status_leads_from_one_step_to_the_next(demo):
     assert pd.read_parquet("export/frames")["t"].notna().all()
 
 
+@pytest.mark.slow
 def test_a_corrected_clock_makes_later_steps_stale_but_costs_no_tracking(lab):
     cap, clap = stored(lab).file("cap_pose"), lab.table("claps", where={"device": "face"}).iloc[0]
     mdm("export", "--parquet")

@@ -16,6 +16,8 @@ from mdmcorpus.models.head.crop import find_head
 from mdmcorpus.models.head.grouping import sample_and_group
 from mdmcorpus.simulate.sweeps import SweepSession
 
+pytestmark = pytest.mark.slow
+
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="the learn extra is not installed")
 
 

@@ -11,6 +11,8 @@ from selenium import webdriver
 
 from mdmcorpus.simulate.files import write_eaf
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = '<img src=x onerror="document.title=1"><script>document.title=1</script> $\\frac{ {{ 7*7 }} 運転'
 FLAGS = (
     "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync"

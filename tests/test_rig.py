@@ -64,6 +64,7 @@ def chessboards(lens, count=14):
 
 
 @pytest.mark.parametrize("fisheye", [False, True], ids=["photos", "fisheye video"])
+@pytest.mark.slow
 def test_a_lens_from_a_chessboard(fisheye):
     lens = Lens((640, 480), 380, 382, 325, 236, (0.03, 0.01) if fisheye else (-0.15, 0.03), fisheye)
     Path("boards").mkdir()
@@ -95,6 +96,7 @@ def test_lens_files_of_gyroflow_and_ros():
         read_lens(Path("b.yaml"))
 
 
+@pytest.mark.slow
 def test_an_unknown_survey_camera_and_a_frame_on_taped_tags(rig):
     moved = Pose.from_components([1, -0.2, 0.9], from_angles([3, -2, 1]))
     with editing(rig / "rig.toml") as settings:
@@ -118,6 +120,7 @@ def test_a_map_that_falls_apart_names_what_is_cut_off(rig):
     assert "no picture shows tags" in text
 
 
+@pytest.mark.slow
 def test_a_tag_of_the_wrong_size_is_named_and_does_not_bend_the_map(rig):
     with editing(rig / "rig.toml") as settings:
         settings["sizes"] = {"107": 0.05}
@@ -127,6 +130,7 @@ def test_a_tag_of_the_wrong_size_is_named_and_does_not_bend_the_map(rig):
     assert np.nanmax(errors) < 0.002
 
 
+@pytest.mark.slow
 def test_recalibrating_makes_a_new_rig_and_sessions_keep_theirs(lab):
     before = lab.table("markers")
     with editing("rig/rig.toml") as settings:

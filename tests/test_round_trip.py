@@ -197,6 +197,7 @@ def test_proxies_join_chapters_on_the_session_clock():
     )
 
 
+@pytest.mark.slow
 def test_proxies_hear_the_clap_together(lab):
     mdm("export", "--elan", "--proxies")
     for name in ("back", "face", "road"):
@@ -210,6 +211,7 @@ def test_proxies_hear_the_clap_together(lab):
 @pytest.mark.parametrize(
     "name", ["poio_example_2.3", "pympi_sample_3.0", "speach_blank", "speach_fables", "speach_test"]
 )
+@pytest.mark.slow
 def test_real_files_survive_a_round_trip_as_valid_elan(shared, raw, name):
     shutil.copy(shared / f"real/elan/{name}.eaf", "s/a.eaf")
     before = spans(session := ingested())

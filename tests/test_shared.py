@@ -38,6 +38,7 @@ def real(shared, raw):
     return run
 
 
+@pytest.mark.slow
 def test_every_goal_of_the_scorer_holds(shared):
     reference = shared / "reference"
     mdm("run", reference / "raw/session42", reference / "raw/glare", "--rig", reference / "rig")
@@ -148,6 +149,7 @@ def detector_and_tracker(image, body, lens):
     return Pose.from_matrix(plain), Tracker(body, lens).find(prepared(image), 1)
 
 
+@pytest.mark.slow
 def test_a_real_lens_and_rigid_body(shared):
     photos = shared / "real/tags/dodeca"
     mdm("rig", "lens", photos / "chessboard", "--out", "rig/lens.yaml")
@@ -186,6 +188,7 @@ def test_real_turned_tags(shared):
     assert [degrees_between(rotations[turn], rotations[0]) for turn in (-60, 30)] == pytest.approx([60, 30], abs=4.5)
 
 
+@pytest.mark.slow
 def test_the_default_gaze_model_holds_95_percent_of_new_real_drivers_gaze(shared):
     rows = pd.read_parquet(shared / "real/gaze/icregress.parquet").dropna()
     X, y, fold = rows[["yaw"]].to_numpy(float), rows["azimuth"].to_numpy(float), pd.factorize(rows["driver"])[0] % 4

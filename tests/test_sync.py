@@ -40,6 +40,7 @@ def offsets():
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.slow
 def test_hard_cases_are_aligned_and_unrelated_ones_refused(seed):
     truth = write_hard_session(Path("s"), seed, 40)
     session = ingested()
