@@ -147,7 +147,6 @@ def test_one_name_stands_for_a_list_of_one(demo, labelled):
         (lambda s: s.table("can", "value", where={"signal": ["Speed", "steer"]}), "Did you mean 'SteeringAngle'"),
         (lambda s: s.table("annotations", where={"tier": "Gaze_marker"}), "Did you mean 'Gaze_markers'"),
         (lambda s: s.table("gaze", where={"source": "eyes"}), "It has: board, marker, road"),
-        (lambda s: s.table("can", where={"bus": 3}), "no bus 3. It has: 0"),
         (lambda s: s.select("gaze", {"Activity": "drivng*"}), r"no value 'drivng\*'.* 'driving: markers'"),
         (lambda s: s.select("gaze", {"Activity": ["parked*", "lunch"]}), "no value 'lunch'"),
     ],
@@ -164,6 +163,7 @@ def test_values_that_occur_give_no_warning_even_if_no_row_has_them_all(labelled)
         warnings.simplefilter("error")
         assert labelled.table("can", start=-9, end=-8, where={"signal": "Speed"}).empty
         assert labelled.table("gaze", where={"source": "marker", "target": "board"}).empty
+        assert len(labelled.table("gaze", where={"frame": range(480)})) < 480
         assert len(labelled.table("can", "value", where={"signal": ["Speed", "Brake"]}))
     with pytest.raises(MdmError, match="cannot hold 'first'"):
         labelled.table("can", where={"bus": "first"})

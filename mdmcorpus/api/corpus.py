@@ -107,7 +107,7 @@ class Corpus(Mapping[str, Session]):
                 made yet are left out with a warning.
             start: Keep the rows from this time of each session on.
             end: Keep the rows before this time.
-            where: For each column that it names, the value, or a list of values, that a row must have. A value that
+            where: For each column that it names, the value, or a list of values, that a row must have. A text that
                 no session has gives a `NoMatchWarning` with the nearest ones.
 
         Returns:
@@ -143,7 +143,8 @@ class Corpus(Mapping[str, Session]):
             MdmError: If no session has annotations in a tier or the table has no times, and as for `table`.
         """
         chosen = self._having([name], sessions)
-        annotations = self.table("annotations", ["tier", "value"], sessions=[session.name for session in chosen])
+        annotated = [session for session in self._view.sessions() if session in chosen or session.has("annotations")]
+        annotations = self.table("annotations", ["tier", "value"], sessions=[session.name for session in annotated])
         check_tiers(annotations, during)
         warn_unmatched(unmatched_patterns(annotations, during))
         return _stacked(

@@ -95,7 +95,7 @@ class Session:
             columns: The column or columns to read; all by default.
             start: Keep the rows from this time on. A span is kept if it overlaps.
             end: Keep the rows before this time.
-            where: For each column that it names, the value, or a list of values, that a row must have. A value that
+            where: For each column that it names, the value, or a list of values, that a row must have. A text that
                 no row has gives a `NoMatchWarning` with the nearest ones.
 
         Returns:

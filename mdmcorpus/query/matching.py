@@ -8,7 +8,7 @@ from mdmcorpus.errors import listed, near_matches
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.store.reading import Query
 
-MOST_LISTED = 30
+MOST_LISTED, MOST_MESSAGES = 30, 5
 
 
 def no_match(what: str, wanted: object, present: Sequence[str]) -> str:
@@ -18,18 +18,18 @@ def no_match(what: str, wanted: object, present: Sequence[str]) -> str:
 
 
 def unmatched_values(sessions: Sequence[SessionView], query: Query, rows: pa.Table) -> Iterator[str]:
-    """A message for each value in a query's `where` that no session has. `rows` are what the query gave."""
+    """A message for each text in a query's `where` that no session has. `rows` are what the query gave."""
     for column, wanted in query.wanted.items():
-        if pa.types.is_floating(wanted.type) or (len(rows) and len(wanted) == 1):
+        if column not in query.table.texts or (len(rows) and len(wanted) == 1):
             continue
         missing = set(wanted.to_pylist()) - {None}
         if column in rows.column_names:
             missing -= set(rows[column].unique().to_pylist())
-        present: set[object] = set()
+        present: set[str | None] = set()
         batches = (batch for session in sessions for batch in session.batches(Query(query.table, [column], coded=True)))
         while missing and (batch := next(batches, None)) is not None:
             present.update(batch[column].unique().to_pylist())
             missing -= present
-        names = sorted(str(value) for value in present if value is not None)
-        for value in sorted(missing):
+        names = sorted(value for value in present if value is not None)
+        for value in sorted(missing)[:MOST_MESSAGES]:
             yield no_match(f"the table {query.table.name!r} has no {column}", value, names)
