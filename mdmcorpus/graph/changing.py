@@ -1,5 +1,6 @@
 """What surrounds every change to a session."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,6 +16,9 @@ from mdmcorpus.store.session import SessionFolder
 def changing(session: SessionFolder) -> Iterator[None]:
     """Hold the session's lock, with its records in the present format."""
     folder = SessionFolder(session.path)
+    if folder.path.exists() and not os.access(folder.path, os.W_OK):  # a command with nothing to do still succeeds
+        yield
+        return
     with folder.lock():
         format1.upgrade(folder)
         yield
