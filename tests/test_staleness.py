@@ -218,6 +218,17 @@ def test_tables_by_an_older_version_are_served_named_and_remade(lab, monkeypatch
     assert "older version" not in mdm("status") + Path("export/README.md").read_text()
 
 
+@pytest.mark.slow
+def test_an_older_calibration_is_named_until_a_new_rig_takes_its_place(lab, monkeypatch):
+    monkeypatch.setattr("mdmcorpus.graph.steps.CALIBRATION_VERSION", 2)
+    assert "older version of mdm calibrated" in mdm("status")
+    mdm("export", "--parquet")
+    assert "| `markers` | rig | demo |" in Path("export/README.md").read_text()
+    assert "calibrated as rig 2" in mdm("calibrate", "rig")
+    mdm("label", "--rig", 2)
+    assert "older version" not in mdm("status")
+
+
 def test_an_input_that_this_release_does_not_know_leaves_its_table_readable_until_something_changes(lab):
     record = json.loads((lab.path / "gaze.json").read_text())
     (lab.path / "gaze.json").write_text(json.dumps(record | {"inputs": {"retired:source": "0"}}))

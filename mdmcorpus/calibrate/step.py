@@ -58,7 +58,9 @@ def calibrate(folder: RigFolder, number: int, out: Output, pool: Executor) -> No
     out.write_parts("rig_tags", (tags.assign(role=tags["tag"].map(settings.role)) for tags in tag_tables))
     out.write("calibration_errors", pd.concat(error_tables) if error_tables else {})
     values = {camera: LensValues(**asdict(lens)) for camera, lens in lenses.items()}
-    out.keep(RigFacts(number=number, source=folder.source, settings=settings, lenses=values))
+    out.keep(
+        RigFacts(number=number, version=out.record.version, source=folder.source, settings=settings, lenses=values)
+    )
 
 
 def _view(folder: RigFolder, lenses: dict[str, Lens], roles: tuple[str, ...], photo: Photo) -> View:

@@ -34,6 +34,8 @@ def _show(session: "SessionView", with_notes: bool) -> None:
                 print(f"  {step} | {note}")
     if older := older_tables(session):
         print(f"  An older version of mdm made the tables {', '.join(older)}. They can be read until they are remade.")
+    if session.has_older_calibration:
+        print("  An older version of mdm calibrated its rig. Run `mdm calibrate RIG`, then `mdm label --rig NUMBER`.")
     for problem in problems(session):
         print(f"  ! {problem}")
     if command := next_command(session):

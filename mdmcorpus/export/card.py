@@ -38,8 +38,8 @@ ANONYMOUS = "It is anonymised: sessions and drivers are renamed, and dates, free
 OLDER = """\
 ## Tables by an older version
 
-An older version of a step made these tables, or ones that they rest on, and a newer one would give other values.
-The lab can remake them with `mdm run`.
+An older version of a step made these tables, or ones that they rest on, and a newer one may give other values.
+`mdm status` tells the lab how to remake them.
 
 | table | older steps | sessions |
 | --- | --- | --- |"""

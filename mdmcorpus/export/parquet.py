@@ -80,5 +80,5 @@ def _update(out: Path, session: SharedSession, marks: dict[str, str | None]) -> 
 
 def _older_steps(session: SharedSession, table: Table) -> str:
     """Of the table's step and those that it rests on, the ones whose results an older version made."""
-    older = session.freshness.older
-    return ", ".join(step.name for step in up_to(table.step) if step.name in older) if older else ""
+    older = [*session.freshness.older, "rig"] if session.has_older_calibration else session.freshness.older
+    return ", ".join(step.name for step in up_to(table.step) if step.name in older)

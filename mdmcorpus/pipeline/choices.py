@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.graph.steps import CALIBRATION_VERSION, STEPS
+from mdmcorpus.graph import steps
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.store.corpus import CorpusFolder
 from mdmcorpus.store.facts import Choice, ReferenceFacts, RigFacts
@@ -28,12 +28,12 @@ def calibrated_rig(corpus: CorpusFolder, path: Path, pool: Executor) -> Calibrat
     with corpus.lock("rig"):
         for number, rig in reversed(corpus.numbered("rig").items()):
             record = rig.record("rig")
-            if record and record.version == CALIBRATION_VERSION and folder.made(rig.facts(RigFacts)):
+            if record and record.version == steps.CALIBRATION_VERSION and folder.made(rig.facts(RigFacts)):
                 return Calibration(number, record, is_new=False)
         from mdmcorpus.calibrate.step import calibrate
 
         number, rig = corpus.next_numbered("rig")
-        with rig.writing("rig", CALIBRATION_VERSION) as out:
+        with rig.writing("rig", steps.CALIBRATION_VERSION) as out:
             calibrate(folder, number, out, pool)
     return Calibration(number, out.record, is_new=True)
 
@@ -69,7 +69,7 @@ def make_reference(corpus: CorpusFolder, session: SessionView) -> Choice:
     if face.empty or source is None:
         raise MdmError(f"{session.name}: has no face from a depth camera to be the reference. Choose another session.")
     number, folder = corpus.next_numbered("reference")
-    with folder.writing("reference", STEPS["reference"].version) as out:
+    with folder.writing("reference", steps.STEPS["reference"].version) as out:
         out.write("reference_face", face)
         out.keep(ReferenceFacts(session=session.name, source=source))
     return Choice(number=number, source=source)

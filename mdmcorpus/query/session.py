@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from mdmcorpus.errors import MdmError, quoted, unknown
+from mdmcorpus.graph import steps
 from mdmcorpus.graph.freshness import Freshness, Watcher
 from mdmcorpus.graph.source import Key, Source, T, table
-from mdmcorpus.graph.steps import STEPS
 from mdmcorpus.store.clocks import UNALIGNED, Clock
 from mdmcorpus.store.reading import Query, as_pandas
 from mdmcorpus.store.session import CLOCK_TABLES, SessionFolder
@@ -35,6 +35,11 @@ class SessionView(SessionFolder):
     def is_current(self, step: str) -> bool:
         """Whether a step has run, and all of its results are served."""
         return self.record(step) is not None and step not in self.freshness.stale
+
+    @property
+    def has_older_calibration(self) -> bool:
+        """A rig never changes, so only a new one mends that."""
+        return self.record("rig") is not None and self.rig.version < steps.CALIBRATION_VERSION
 
     def needs(self, step: str) -> bool:
         """Whether a step's command would run it."""
@@ -62,7 +67,7 @@ class SessionView(SessionFolder):
 
     def command(self, step: str) -> str:
         """The command that brings a step up to date."""
-        verb = STEPS[step].command
+        verb = steps.STEPS[step].command
         return self.raw.ingest_command if verb == "ingest" else f"mdm {verb} {quoted(self.name)}"
 
     def get(self, source: Source[T, *Key], *key: *Key) -> T:

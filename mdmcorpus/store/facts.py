@@ -66,6 +66,7 @@ class LensValues(BaseModel):
 class RigFacts(Facts):
     step = "rig"
     number: int
+    version: int = 1  # of the calibration
     source: str  # a digest of the rig folder
     settings: RigSettings
     lenses: dict[str, LensValues]
