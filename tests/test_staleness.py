@@ -16,6 +16,7 @@ from mdmcorpus.graph.steps import STEPS
 from mdmcorpus.ingest import step as ingest_step
 from mdmcorpus.simulate import Car
 from mdmcorpus.simulate.files import write_eaf
+from mdmcorpus.store.durable import file_digest
 from mdmcorpus.store.tables import TABLES
 
 RAW = Path("raw/demo")
@@ -158,11 +159,14 @@ def test_a_clock_that_rests_on_elan_s_offset_is_withheld_once_that_changes(raw):
     assert session.table("frames", where={"stream": "face"})["t"][0] == pytest.approx(0.4)
 
 
-def test_a_rig_that_differs_only_in_its_zones_costs_nothing(lab):
+def test_a_rig_that_differs_only_in_its_zones_and_last_digits_costs_nothing(lab):
     shutil.copytree("corpus/rigs/1", "corpus/rigs/2")
     record = json.loads(Path("corpus/rigs/2/rig.json").read_text())
     record["facts"] |= {"number": 2, "source": "another"}
     record["facts"]["settings"]["zones"] = {}
+    tags = Path("corpus/rigs/2", record["folder"], "rig_tags.parquet")
+    pd.read_parquet(tags).eval("x = x + 1e-13").to_parquet(tags)
+    record["tables"]["rig_tags"], record["sizes"]["rig_tags"] = file_digest(tags), tags.stat().st_size
     Path("corpus/rigs/2/rig.json").write_text(json.dumps(record))
     with remaking(lab) as remade:
         mdm("label", "--rig", 2)

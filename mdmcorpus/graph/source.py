@@ -112,7 +112,7 @@ def _as_json(value: Any) -> object:
     if isinstance(value, pd.Series):
         if not pd.api.types.is_numeric_dtype(value):
             return [None if pd.isna(cell) else cell for cell in value]
-        numbers = value.to_numpy(float, na_value=np.nan)
+        numbers = value.to_numpy(float, na_value=np.nan) + 0.0  # which turns -0.0 into 0.0
         return hashlib.sha256(np.nan_to_num(numbers, nan=np.inf).astype("<f8").tobytes()).hexdigest()
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json", exclude_defaults=True)  # a key that a later release adds changes nothing

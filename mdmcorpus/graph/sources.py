@@ -28,6 +28,8 @@ from mdmcorpus.store.session import SessionFolder
 
 CameraKind = Literal["video", "depth"]
 PICTURE_KINDS = ["video", "depth", "grey"]
+# Calibrating the same pictures on another machine or release changes the last digits, which must cost no tracking.
+CALIBRATED_DIGITS = 6  # a micrometre, and a ten-thousandth of a degree
 SPAN = ["device", "device_start", "device_end"]
 
 # Recordings
@@ -218,7 +220,7 @@ def chosen_rig(session: SessionFolder) -> StepFolder | None:
     return _chosen(session, "rig")
 
 
-@source(DECISIONS, essence=lambda session: session.decisions.reference)
+@source(DECISIONS, essence=lambda session: (choice := session.decisions.reference) and choice.source)
 def chosen_reference(session: SessionFolder) -> tuple[bool, StepFolder | None]:
     """Whether one has been chosen; and its folder, unless the corpus lacks it."""
     return session.decisions.reference is not None, _chosen(session, "reference")
@@ -274,9 +276,13 @@ def eye_offset(session: SessionFolder) -> Point:
     return session.settings.driver.eye_offset or session.rig.settings.cap.eye_offset
 
 
-@source(table("rig_tags"))
-def rig_tags(session: SessionFolder, role: str) -> pd.DataFrame:
+def _rig_tags(session: SessionFolder, role: str) -> pd.DataFrame:
     return session.stored("rig_tags", role=role).drop(columns="role")
+
+
+@source(table("rig_tags"), essence=lambda session, role: _rig_tags(session, role).round(CALIBRATED_DIGITS))
+def rig_tags(session: SessionFolder, role: str) -> pd.DataFrame:
+    return _rig_tags(session, role)
 
 
 @source(table("rig_tags"))
@@ -289,8 +295,15 @@ def marker_names(session: SessionFolder) -> list[str]:
     return list(session.rig.settings.markers.tags)
 
 
-markers = whole_table("markers")
-reference_stills = whole_table("rig_cameras")
+@source(table("markers"), essence=lambda session: session.stored("markers").round(CALIBRATED_DIGITS))
+def markers(session: SessionFolder) -> pd.DataFrame:
+    return session.stored("markers")
+
+
+@source(table("rig_cameras"), essence=lambda session: session.stored("rig_cameras").round(CALIBRATED_DIGITS))
+def reference_stills(session: SessionFolder) -> pd.DataFrame:
+    return session.stored("rig_cameras")
+
 
 # Labels
 
