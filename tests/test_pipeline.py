@@ -116,6 +116,12 @@ def test_the_corpus_is_named_by_option_then_environment(demo, monkeypatch):
     assert "Did you mean 'demo'" in refused("sync", "demoo")
 
 
+def test_opening_a_corpus_loads_no_solver_or_decoder(demo):
+    code = "import sys, mdmcorpus; mdmcorpus.open_corpus(sys.argv[1]).select('gaze', {}); print(*sys.modules)"
+    run = subprocess.run([sys.executable, "-c", code, demo / "corpus"], capture_output=True, text=True, check=True)
+    assert not set(run.stdout.split()) & {"scipy", "numba", "cv2", "av", "matplotlib"}
+
+
 def test_help_imports_nothing_heavy():
     run = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "mdmcorpus", "--help"], capture_output=True, text=True

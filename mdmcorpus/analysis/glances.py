@@ -8,8 +8,8 @@ import pandas as pd
 from mdmcorpus.annotations.markers import marker_names
 from mdmcorpus.annotations.tiers import tier
 from mdmcorpus.formats.table import plain
-from mdmcorpus.query.align import covering
 from mdmcorpus.query.session import SessionView
+from mdmcorpus.query.spans import covering
 from mdmcorpus.settings.rig import Zone
 from mdmcorpus.store.facts import IngestFacts
 

@@ -6,7 +6,8 @@ import pandas as pd
 from mdmcorpus.formats.table import plain
 from mdmcorpus.graph import sources
 from mdmcorpus.graph.source import Reader
-from mdmcorpus.query.align import covering, sample
+from mdmcorpus.query.align import sample
+from mdmcorpus.query.spans import covering
 from mdmcorpus.query.times import timed
 from mdmcorpus.settings.session import PARKED_STEPS, PROTOCOL
 

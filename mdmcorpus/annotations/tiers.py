@@ -9,8 +9,8 @@ import pandas as pd
 
 from mdmcorpus.errors import unknown
 from mdmcorpus.formats.table import plain
-from mdmcorpus.query.align import covering
 from mdmcorpus.query.matching import no_match
+from mdmcorpus.query.spans import covering
 
 
 def tier(annotations: pd.DataFrame, name: str) -> pd.DataFrame:

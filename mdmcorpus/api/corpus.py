@@ -17,11 +17,10 @@ from mdmcorpus.api.session import Method, Session
 from mdmcorpus.errors import listed, unknown
 from mdmcorpus.query.corpus import CorpusView, with_session
 from mdmcorpus.query.matching import unmatched_values
-from mdmcorpus.query.series import aligned
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.store.draws import USUAL_SHARES
 from mdmcorpus.store.reading import Query, as_pandas
-from mdmcorpus.store.tables import TABLES, declared
+from mdmcorpus.store.tables import declared
 
 
 def open_corpus(path: str | os.PathLike[str] | None = None) -> "Corpus":
@@ -75,8 +74,7 @@ class Corpus(Mapping[str, Session]):
     @property
     def tables(self) -> list[str]:
         """The names of the tables that any session has, up to date."""
-        sessions = self._view.sessions()
-        return [name for name in TABLES if any(session.has(name) for session in sessions)]
+        return self._view.tables()
 
     @property
     def streams(self) -> list[str]:
@@ -177,6 +175,8 @@ class Corpus(Mapping[str, Session]):
         Raises:
             MdmError: If no session has the camera, and as for `Session.align`.
         """
+        from mdmcorpus.query.series import aligned
+
         chosen = self._having(as_list(tables), sessions)
         if sessions is None:
             if not any(on in session.cameras for session in chosen):

@@ -110,9 +110,7 @@ def _corpus_parts(corpus: CorpusView) -> Iterator[Part]:
     counts = f"{_count(len(rows), 'session')}, {_count(rows['driver'].nunique(), 'driver')}"
     yield f"Corpus {corpus.path.name}: {counts}, {_length(rows['seconds'].sum())}"
     yield rows.rename(columns={"seconds": "length"}).assign(length=rows["seconds"].map(_length))
-    exported = (name for name, table in TABLES.items() if table.exported)
-    members = corpus.sessions()
-    if tables := [name for name in exported if any(session.has(name) for session in members)]:
+    if tables := [name for name in corpus.tables() if TABLES[name].exported]:
         yield f"Tables: {', '.join(tables)}"
 
 

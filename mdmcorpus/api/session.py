@@ -14,7 +14,6 @@ from mdmcorpus.api.lens import Lens
 from mdmcorpus.errors import MdmError, unknown
 from mdmcorpus.pipeline.status import states
 from mdmcorpus.query.matching import unmatched_values
-from mdmcorpus.query.series import aligned
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.store.reading import Query, as_pandas
 from mdmcorpus.store.tables import TABLES, declared
@@ -55,7 +54,7 @@ class Session:
     @property
     def tables(self) -> list[str]:
         """The names of the tables that have been made and are up to date."""
-        return list(filter(self._view.has, TABLES))
+        return list(filter(self._view.freshness.has, TABLES))
 
     @property
     def streams(self) -> list[str]:
@@ -114,7 +113,7 @@ class Session:
 
         Args:
             name: A table that has times.
-            during: A value for each tier, such as `{"Activity": "driving*", "Gaze_markers": 14}`. A row must lie in an
+            during: A value for each tier, such as `{"Activity": "driving*", "Gaze_markers": 11}`. A row must lie in an
                 annotation of every tier. Tiers and values match in any letter case. A value may be a list, and may
                 hold the wildcards `*` and `?`. One that matches nothing gives a `NoMatchWarning`.
             columns: The column or columns to read; all by default.
@@ -149,6 +148,8 @@ class Session:
         Raises:
             MdmError: If the camera or the method is unknown or a table has no times, and as for `table`.
         """
+        from mdmcorpus.query.series import aligned
+
         return aligned(self._view, as_list(tables), on, method, tolerance)
 
     def plot(self, start: float | None = None, end: float | None = None) -> "Figure":

@@ -10,7 +10,7 @@ def validate(
     repair: Annotated[bool, typer.Option("--repair", help="Drop damaged tables, so that they are made again.")] = False,
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
-    """Read everything that is stored, and list every problem, those of the annotations too."""
+    """Check every stored table and annotation, and list the problems."""
     from mdmcorpus.analysis.validation import validate_corpus
     from mdmcorpus.query.corpus import CorpusView
 

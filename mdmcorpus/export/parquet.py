@@ -16,7 +16,7 @@ from mdmcorpus.progress import progress
 from mdmcorpus.query.corpus import with_session
 from mdmcorpus.store.durable import digest
 from mdmcorpus.store.reading import Query
-from mdmcorpus.store.tables import TABLES, Table
+from mdmcorpus.store.tables import TABLES
 
 EXPORTED = [table for table in TABLES.values() if table.exported]
 MOST_AT_ONCE = 4  # sessions, which keeps memory under 1 GB
@@ -29,10 +29,11 @@ def part(out: Path, table: str, session: SharedSession) -> Path:
 def shortfalls(session: SharedSession) -> Iterator[str]:
     """What an export of a session's tables lacks."""
     yield from session.notes()
-    if stale := [table.name for table in EXPORTED if session.file(table.name) and not session.can_read(table.name)]:
-        command = session.command(session.freshness.stale[0])
+    freshness = session.freshness
+    if stale := [table.name for table in EXPORTED if not freshness.can_read(table.name) and session.file(table.name)]:
+        command = session.command(freshness.stale[0])
         yield f"{session.name}: left out, as out of date: {', '.join(stale)}. Run: {command}"
-    is_unsynced = not session.is_current("sync") or "sync" in session.freshness.unfinished
+    is_unsynced = not freshness.is_current("sync") or "sync" in freshness.unfinished
     if is_unsynced and len(session.devices()) > 1:
         yield f"{session.name}: some devices' times are null until you run: {session.command('sync')}"
 
@@ -56,14 +57,15 @@ def _update(out: Path, session: SharedSession, marks: dict[str, str | None]) -> 
     """Whether any of a session's files, which have these marks, had to change."""
     changed = False
     with session.lock():
-        terms = session.terms
+        freshness, terms = session.freshness, session.terms
+        older_steps = [*freshness.older, "rig"] if session.has_older_calibration else freshness.older
         clocks = digest([clock.stretches for clock in session.clocks().values()])
         for table in EXPORTED:
-            older = _older_steps(session, table)
+            older = ", ".join(step.name for step in up_to(table.step) if step.name in older_steps)
             content = [session.table_digest(table.name), table.schema.names, terms, older]
             if table.times or table.name == "clocks":
                 content.append(clocks)
-            mark = digest(content) if session.has(table.name) else None
+            mark = digest(content) if freshness.has(table.name) else None
             if mark == marks[table.name]:
                 continue
             changed = True
@@ -76,9 +78,3 @@ def _update(out: Path, session: SharedSession, marks: dict[str, str | None]) -> 
                 batches = (with_session(rows, session.alias) for rows in session.batches(Query(table)))
                 write_parquet(path, schema, batches, mark)
     return changed
-
-
-def _older_steps(session: SharedSession, table: Table) -> str:
-    """Of the table's step and those that it rests on, the ones whose results an older version made."""
-    older = [*session.freshness.older, "rig"] if session.has_older_calibration else session.freshness.older
-    return ", ".join(step.name for step in up_to(table.step) if step.name in older)

@@ -15,14 +15,14 @@ from mdmcorpus.store.session import SessionFolder
 @contextmanager
 def changing(session: SessionFolder) -> Iterator[None]:
     """Hold the session's lock, with its records in the present format."""
-    folder = SessionFolder(session.path)
-    if folder.path.exists() and not os.access(folder.path, os.W_OK):  # a command with nothing to do still succeeds
+    if session.path.exists() and not os.access(session.path, os.W_OK):  # a command with nothing to do still succeeds
         yield
         return
-    with folder.lock():
-        format1.upgrade(folder)
+    with session.lock():
+        if any(record.format == 1 for record in filter(None, map(session.record, STEPS))):
+            format1.upgrade(SessionFolder(session.path))  # which reads even the tables that a view would refuse
         yield
-        _note_unaffected(folder)
+        _note_unaffected(session)
 
 
 def _note_unaffected(session: SessionFolder) -> None:

@@ -6,19 +6,21 @@ from pathlib import Path
 
 from mdmcorpus.errors import MdmError
 from mdmcorpus.graph import format1
-from mdmcorpus.graph.inputs import basis_of
+from mdmcorpus.graph.inputs import Basis, basis_of
 from mdmcorpus.graph.raw_edits import StalePart, edited_parts
-from mdmcorpus.graph.source import Part, parse_input, table
+from mdmcorpus.graph.source import DECISIONS, Part, parse_input, table
 from mdmcorpus.graph.steps import STEPS, Step
 from mdmcorpus.store.durable import FileVersion, file_version
 from mdmcorpus.store.records import Record
 from mdmcorpus.store.session import SessionFolder
+from mdmcorpus.store.tables import TABLES
 
 
 @dataclass
 class Freshness:
-    """Each list has steps that have run, in order."""
+    """A session at one moment. Each list of steps has only some that have run, in order."""
 
+    records: dict[str, Record]
     stale: list[str] = field(default_factory=list)  # some or all of their results are not served
     unfinished: list[str] = field(default_factory=list)  # something that they consult has changed
     older: list[str] = field(default_factory=list)  # an older version of the step made their results
@@ -33,8 +35,21 @@ class Freshness:
         stale_devices = {stale.device for stale in self._parts if stale.part == part}
         return bool(stale_devices if devices is None else stale_devices & {None, *devices})
 
-    def has_work(self, step: str) -> bool:
-        return step in self.stale or step in self.unfinished or step in self.older
+    def is_current(self, step: str) -> bool:
+        """Whether a step has run, and all of its results are served."""
+        return step in self.records and step not in self.stale
+
+    def needs(self, step: str) -> bool:
+        """Whether a step's command would run it."""
+        return not self.is_current(step) or step in self.unfinished or step in self.older
+
+    def can_read(self, name: str, devices: Iterable[str] | None = None) -> bool:
+        """Whether a table is served. It is empty if its step was skipped."""
+        return TABLES[name].step in self.records and not self.is_stale(table(name), devices)
+
+    def has(self, name: str) -> bool:
+        """Whether a table has been written, and is served."""
+        return self.can_read(name) and name in self.records[TABLES[name].step].tables
 
     def _rests_on_stale(self, input_name: str) -> bool:
         source, key = parse_input(input_name)
@@ -63,7 +78,8 @@ class Watcher:
         return last[1]
 
     def _assess(self, records: dict[str, Record]) -> Freshness:
-        found = Freshness()
+        found = Freshness(records)
+        present = basis_of(self._session, [*STEPS, DECISIONS.name])
         for name, record in records.items():
             step = STEPS[name]
             lost = self._session.lost_tables(record)
@@ -71,7 +87,7 @@ class Watcher:
             if name == "ingest":
                 self._assess_raw(found)
             else:
-                self._assess_inputs(step, record, found)
+                self._assess_inputs(step, record, present, found)
             if lost or name in found._void or (name == "ingest" and found.changed_files):
                 found.stale.append(name)
             elif format1.version_of(self._session, name, record) < step.version:
@@ -87,7 +103,7 @@ class Watcher:
             except MdmError:  # the table of files is damaged, so nothing tells what they were
                 found._void.add("ingest")
 
-    def _assess_inputs(self, step: Step, record: Record, found: Freshness) -> None:
+    def _assess_inputs(self, step: Step, record: Record, present: Basis, found: Freshness) -> None:
         def is_consulted(input_name: str) -> bool:
             return parse_input(input_name)[0] in step.consults
 
@@ -96,16 +112,16 @@ class Watcher:
             if any(found._rests_on_stale(name) for name in names if not is_consulted(name)):
                 found._void.add(step.name)
                 return
-        changed = self._changed_inputs(step, record)
+        changed = self._changed_inputs(step, record, present)
         if not all(map(is_consulted, changed)):
             found._void.add(step.name)
         elif changed:
             found.unfinished.append(step.name)
 
-    def _changed_inputs(self, step: Step, record: Record) -> list[str]:
+    def _changed_inputs(self, step: Step, record: Record, present: Basis) -> list[str]:
         if record.format == 1:
             return format1.changed_inputs(self._session, record)
-        basis = basis_of(self._session, list(record.basis))
+        basis = {name: present.get(name) for name in record.basis}
         if basis == record.basis:
             return []
         occasion = record.folder, basis

@@ -9,6 +9,8 @@ from mdmcorpus.store.durable import digest
 from mdmcorpus.store.records import Record
 from mdmcorpus.store.session import SessionFolder
 
+Basis = dict[str, str | None]
+
 
 class UndeclaredInput(RuntimeError):
     """A mistake in a step's code."""
@@ -39,7 +41,7 @@ class Inputs:
         raise UndeclaredInput("what another process reads would not be noted. Send it the values instead.")
 
 
-def basis_of(session: SessionFolder, names: list[str]) -> dict[str, str | None]:
+def basis_of(session: SessionFolder, names: list[str]) -> Basis:
     """Which run of each named step the session holds, and the state of its decisions if those are named."""
 
     def state(name: str) -> str | None:
@@ -51,7 +53,7 @@ def basis_of(session: SessionFolder, names: list[str]) -> dict[str, str | None]:
     return {name: state(name) for name in names}
 
 
-def step_basis(session: SessionFolder, step: Step) -> dict[str, str | None]:
+def step_basis(session: SessionFolder, step: Step) -> Basis:
     return basis_of(session, [*step.upstream, DECISIONS.name] if step.reads_decisions else step.upstream)
 
 

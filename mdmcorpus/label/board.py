@@ -12,7 +12,7 @@ from mdmcorpus.graph import sources
 from mdmcorpus.graph.inputs import Inputs
 from mdmcorpus.label.tracking import CHUNK, recorded_lens
 from mdmcorpus.progress import parallel
-from mdmcorpus.query.align import covering
+from mdmcorpus.query.spans import covering
 from mdmcorpus.query.streams import Clip, VideoStream
 from mdmcorpus.query.times import timed
 from mdmcorpus.store.records import Output, Skip

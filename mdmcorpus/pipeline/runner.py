@@ -215,11 +215,11 @@ class Runner:
 
 def _relabelled_with_annotations(session: SessionView) -> list[Step]:
     """The stale labels that rest on annotations, if they need nothing else to run first. They take seconds."""
-    followers = from_on("annotate")
+    freshness, followers = session.freshness, from_on("annotate")
     others = [step for step in up_to(*(step.name for step in followers)) if step not in followers]
-    if not all(session.is_current(step.name) for step in others) or not session.can_read("annotations"):
+    if not all(freshness.is_current(step.name) for step in others):
         return []
-    return [step for step in followers if step.name in session.freshness.stale]
+    return [step for step in followers if step.name in freshness.stale]
 
 
 def _tracking_bar(sessions: Sequence[SessionView]) -> AbstractContextManager[None]:

@@ -15,7 +15,8 @@ from mdmcorpus.store.session import SessionFolder
 
 def run_steps(session: SessionView, steps: Sequence[Step], pool: Pool) -> Iterator[tuple[Step, Record | None]]:
     """Each step in order, with its new record, or None if it had nothing to do. The caller holds the lock."""
-    if not any(session.needs(step.name) for step in steps):
+    freshness = session.freshness
+    if not any(freshness.needs(step.name) for step in steps):
         yield from ((step, None) for step in steps)
         return
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 
+from mdmcorpus.graph.freshness import Freshness
 from mdmcorpus.graph.steps import STEPS
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.store.tables import TABLES
@@ -18,11 +19,12 @@ class State(StrEnum):
 
 
 def states(session: SessionView) -> dict[str, State]:
-    return {step: _state(session, step) for step in STEPS}
+    freshness = session.freshness
+    return {step: _state(freshness, step) for step in STEPS}
 
 
-def _state(session: SessionView, step: str) -> State:
-    record, freshness = session.record(step), session.freshness
+def _state(freshness: Freshness, step: str) -> State:
+    record = freshness.records.get(step)
     if record is None or step in freshness.unfinished:
         return State.TO_DO
     if step in freshness.stale:
@@ -36,11 +38,12 @@ def _state(session: SessionView, step: str) -> State:
 
 def older_tables(session: SessionView) -> list[str]:
     """Those that an older version of their step made."""
-    return [name for name, table in TABLES.items() if table.step in session.freshness.older and session.file(name)]
+    freshness = session.freshness
+    return [name for name, table in TABLES.items() if table.step in freshness.older and freshness.has(name)]
 
 
 def next_command(session: SessionView) -> str | None:
-    step = next(filter(session.needs, STEPS), None)
+    step = next(filter(session.freshness.needs, STEPS), None)
     if step == "rig" and not session.decisions.rig and not session.corpus.numbered("rig"):
         return "mdm calibrate RIG (to label), or mdm export --parquet"
     return session.command(step) if step else None
@@ -55,10 +58,11 @@ def problems(session: SessionView) -> Iterator[str]:
         for path, change in raw.changes().items():
             remedy = "Put it back" if change == "missing" else f"Run: {raw.ingest_command}"
             yield f"the raw file {path} is {change}. {remedy}"
-    for step in STEPS:
-        if (record := session.record(step)) and session.is_current(step):
+    freshness = session.freshness
+    for step, record in freshness.records.items():
+        if freshness.is_current(step):
             yield from record.problems
 
 
 def warnings(session: SessionView) -> list[str]:
-    return [warning for record in filter(None, map(session.record, STEPS)) for warning in record.warnings]
+    return [warning for record in session.freshness.records.values() for warning in record.warnings]

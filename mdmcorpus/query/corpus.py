@@ -11,6 +11,7 @@ from mdmcorpus.errors import MdmError, unknown
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.store import draws
 from mdmcorpus.store.corpus import CorpusFolder
+from mdmcorpus.store.tables import TABLES
 
 
 class UnknownSession(MdmError, KeyError):
@@ -56,6 +57,11 @@ class CorpusView(CorpusFolder, Mapping[str, SessionView]):
     def sessions(self, names: Sequence[str] | None = None) -> list[SessionView]:
         """The sessions with these names; all when there are none."""
         return [self[name] for name in dict.fromkeys(names)] if names else list(map(self.session, self))
+
+    def tables(self) -> list[str]:
+        """Those that any session has, up to date."""
+        states = [session.freshness for session in self.sessions()]
+        return [name for name in TABLES if any(freshness.has(name) for freshness in states)]
 
     def splits(self, shares: Sequence[float] = draws.USUAL_SHARES, seed: int = 0) -> pd.DataFrame:
         return draws.splits(self.path, {session.name: session.driver for session in self.sessions()}, shares, seed)

@@ -9,7 +9,7 @@ import pandas as pd
 from mdmcorpus.geometry.pose import Pose, Rotation, pose_of
 from mdmcorpus.graph import sources
 from mdmcorpus.graph.source import Reader
-from mdmcorpus.query.align import covering
+from mdmcorpus.query.spans import covering
 
 # Degrees by which a cap may slip where no depth camera shows the face. It is an assumption, and no measurement.
 UNSEEN_SLIP_SD = 2.0

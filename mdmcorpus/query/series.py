@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 
 from mdmcorpus.errors import MdmError
-from mdmcorpus.query.align import covering, sample
+from mdmcorpus.query.align import sample
 from mdmcorpus.query.session import SessionView
+from mdmcorpus.query.spans import covering
 from mdmcorpus.store.reading import Query
 from mdmcorpus.store.tables import Table, declared
 

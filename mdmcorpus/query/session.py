@@ -10,7 +10,7 @@ import pyarrow as pa
 from mdmcorpus.errors import MdmError, quoted, unknown
 from mdmcorpus.graph import steps
 from mdmcorpus.graph.freshness import Freshness, Watcher
-from mdmcorpus.graph.source import Key, Source, T, table
+from mdmcorpus.graph.source import Key, Source, T
 from mdmcorpus.store.clocks import UNALIGNED, Clock
 from mdmcorpus.store.reading import Query, as_pandas
 from mdmcorpus.store.session import CLOCK_TABLES, SessionFolder
@@ -30,11 +30,11 @@ class SessionView(SessionFolder):
 
     @property
     def freshness(self) -> Freshness:
+        """This looks at some sixty files, so a loop over steps or tables should take it once."""
         return self._watcher.freshness()
 
     def is_current(self, step: str) -> bool:
-        """Whether a step has run, and all of its results are served."""
-        return self.record(step) is not None and step not in self.freshness.stale
+        return self.freshness.is_current(step)
 
     @property
     def has_older_calibration(self) -> bool:
@@ -42,16 +42,13 @@ class SessionView(SessionFolder):
         return self.record("rig") is not None and self.rig.version < steps.CALIBRATION_VERSION
 
     def needs(self, step: str) -> bool:
-        """Whether a step's command would run it."""
-        return self.record(step) is None or self.freshness.has_work(step)
+        return self.freshness.needs(step)
 
     def can_read(self, name: str, devices: Sequence[str] | None = None) -> bool:
-        """Whether a table is served. It is empty if its step was skipped."""
-        return self.record(TABLES[name].step) is not None and not self.freshness.is_stale(table(name), devices)
+        return self.freshness.can_read(name, devices)
 
     def has(self, name: str) -> bool:
-        """Whether a table has been written, and is served."""
-        return self.file(name) is not None and self.can_read(name)
+        return self.freshness.has(name)
 
     def require(self, name: str, devices: Sequence[str] | None = None) -> None:
         if not self.can_read(name, devices):
@@ -102,7 +99,7 @@ class SessionView(SessionFolder):
         """Each device's clock, as well as it is known now. Before sync, that is only the session's own."""
         freshness = self.freshness
         if self._clocks is None or self._clocks[0] is not freshness:
-            self._clocks = freshness, self.clocks_from(list(filter(self.can_read, CLOCK_TABLES)))
+            self._clocks = freshness, self.clocks_from(list(filter(freshness.can_read, CLOCK_TABLES)))
         return self._clocks[1]
 
     def clock(self, device: str) -> Clock:
