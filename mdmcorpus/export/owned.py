@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +16,13 @@ import pyarrow.parquet as pq
 from mdmcorpus.errors import MdmError
 from mdmcorpus.store.durable import file_digest, read_json, replacing, write_json
 
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
 MARK = "mdm.export"
+STAMP = re.compile(rb"[a-z.]+=(\w*);")
+LONGEST_STAMP = 80  # bytes
 
 
 def stamp(mark: str) -> str:
@@ -28,14 +34,20 @@ def mark_of(path: Path) -> str | None:
     """What a file of ours says that it holds; None if there is no file. Any other file is an error."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            start = (data.rfind if path.suffix == ".parquet" else data.find)(MARK.encode())  # Parquet's is at the end
+            start = data.rfind(MARK.encode()) if path.suffix == ".parquet" else data.find(MARK.encode())
             if start >= 0:
-                return found[1].decode() if (found := re.match(rb"[a-z.]+=(\w*);", data[start : start + 80])) else ""
+                stamped = STAMP.match(data[start : start + LONGEST_STAMP])
+                return stamped[1].decode() if stamped else ""
     except FileNotFoundError:
         return None
-    except (ValueError, OSError):
+    except (ValueError, OSError):  # an empty file, a folder, or one that cannot be read
         pass
     raise _foreign(path)
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise `MdmError` if someone else's file is there."""
+    mark_of(path)
 
 
 def _foreign(path: Path) -> MdmError:
@@ -59,26 +71,28 @@ def writing_noted(path: Path) -> Iterator[Path]:
         raise _foreign(path)
     with replacing(path) as partial:
         yield partial
-        write_json(_note(path), [file_digest(own) for own in (partial, path) if own.exists()])
+        # Both digests are noted, so the file stays ours whether or not the replacement goes through.
+        write_json(_note(path), [file_digest(version) for version in (partial, path) if version.exists()])
 
 
 def remove_noted(path: Path) -> bool:
     """Remove a file of ours, and say whether there was one."""
-    if found := path.exists() and is_noted(path):
-        path.unlink()
-        _note(path).unlink()
-    return found
+    if not (path.exists() and is_noted(path)):
+        return False
+    path.unlink()
+    _note(path).unlink()
+    return True
 
 
 def write_bytes(path: Path, data: bytes, durable: bool = True) -> None:
     """`data` holds the mark."""
-    mark_of(path)
+    check_replaceable(path)
     with replacing(path, durable) as partial:
         partial.write_bytes(data)
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], mark: str = "") -> None:
-    mark_of(path)
+    check_replaceable(path)
     schema = schema.with_metadata({**(schema.metadata or {}), "mdm": stamp(mark)})
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     with replacing(path) as partial, pq.ParquetWriter(partial, schema, use_dictionary=repeating) as writer:
@@ -86,12 +100,12 @@ def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.Table], ma
             writer.write_table(rows)
 
 
-def write_frame(path: Path, frame: Any, mark: str = "") -> None:
+def write_frame(path: Path, frame: "pd.DataFrame", mark: str = "") -> None:
     rows = pa.Table.from_pandas(frame, preserve_index=False)
     write_parquet(path, rows.schema, [rows], mark)
 
 
-def write_figure(path: Path, figure: Any) -> None:
-    mark_of(path)
+def write_figure(path: Path, figure: "Figure") -> None:
+    check_replaceable(path)
     with replacing(path) as partial:
         figure.savefig(partial, format="png", dpi=120, metadata={"Software": MARK})
