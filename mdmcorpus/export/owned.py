@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 MARK = "mdm.export"
 STAMP = re.compile(rb"[a-z.]+=(\w*);")
 LONGEST_STAMP = 80  # bytes
+# A Parquet file ends in its footer, the footer's length in four bytes, and these four.
+PARQUET_MAGIC = b"PAR1"
+PARQUET_TAIL = 8  # bytes after the footer
 
 
 def stamp(mark: str) -> str:
@@ -34,7 +37,7 @@ def mark_of(path: Path) -> str | None:
     """What a file of ours says that it holds; None if there is no file. Any other file is an error."""
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            start = data.rfind(MARK.encode()) if path.suffix == ".parquet" else data.find(MARK.encode())
+            start = _find_in_footer(data) if path.suffix == ".parquet" else data.find(MARK.encode())
             if start >= 0:
                 stamped = STAMP.match(data[start : start + LONGEST_STAMP])
                 return stamped[1].decode() if stamped else ""
@@ -43,6 +46,14 @@ def mark_of(path: Path) -> str | None:
     except (ValueError, OSError):  # an empty file, a folder, or one that cannot be read
         pass
     raise _foreign(path)
+
+
+def _find_in_footer(data: mmap.mmap) -> int:
+    """Where the mark is in a Parquet file's footer; -1 if it is not there."""
+    if data[-len(PARQUET_MAGIC) :] != PARQUET_MAGIC:
+        return -1
+    footer_length = int.from_bytes(data[-PARQUET_TAIL : -len(PARQUET_MAGIC)], "little")
+    return data.rfind(MARK.encode(), max(0, len(data) - PARQUET_TAIL - footer_length))
 
 
 def check_replaceable(path: Path) -> None:
