@@ -90,3 +90,9 @@ def parallel(
 ) -> list[R]:
     """`work` applied to every item on the pool, in order."""
     return list(progress(pool.map(work, items), label, len(items), part))
+
+
+def bounded_map(pool: Executor, work: Callable[[T], R], items: Sequence[T], at_once: int) -> Iterator[R]:
+    """`pool.map`, but so many items at a time, so that results do not pile up in memory before they are used."""
+    for first in range(0, len(items), at_once):
+        yield from pool.map(work, items[first : first + at_once])
