@@ -33,57 +33,69 @@ def read_estimators(
     paths: Sequence[Path], sessions: Mapping[str, SessionView], session: str | None, stream: str | None
 ) -> dict[str, list[Estimates]]:
     """A table is one estimator, named after its file. All of OpenFace's files together are one."""
-    session = session or (next(iter(sessions)) if len(sessions) == 1 else None)
+    if not session and len(sessions) == 1:
+        session = next(iter(sessions))
     estimators: dict[str, list[Estimates]] = defaultdict(list)
     for path in dict.fromkeys(paths):
         if not path.exists():
             raise MdmError(f"{path}: does not exist. Name a table with session, frame, yaw, pitch and roll.")
-        if files := list(filter(is_openface, sorted(path.rglob("*")) if path.is_dir() else [path])):
-            estimators[OPENFACE] += [_openface(file, sessions, session, stream) for file in files]
+        files = sorted(path.rglob("*")) if path.is_dir() else [path]
+        if openface_files := list(filter(is_openface, files)):
+            estimators[OPENFACE] += [_openface_estimates(file, sessions, session, stream) for file in openface_files]
         else:
-            rows = read_named(path, ["frame", *ANGLES], ["session", "stream"], ["session", "stream"], ["frame"])
-            if "session" not in rows and session is None:
-                raise MdmError(f"{path}: has no column 'session'. Add one, or name the session with --session.")
-            defaults = {name: value for name, value in (("session", session), ("stream", stream)) if name not in rows}
-            name = path.stem if sum(other.stem == path.stem for other in paths) == 1 else path.as_posix()
-            estimators[name] = table_estimates(rows.assign(**defaults), path, sessions)
+            is_stem_unique = sum(other.stem == path.stem for other in paths) == 1
+            name = path.stem if is_stem_unique else path.as_posix()
+            estimators[name] = table_estimates(_read_table(path, session, stream), path, sessions)
     return estimators
 
 
+def _read_table(path: Path, session: str | None, stream: str | None) -> pd.DataFrame:
+    """`session` and `stream` stand in for those columns, where the table lacks them."""
+    rows = read_named(path, ["frame", *ANGLES], ["session", "stream"], ["session", "stream"], ["frame"])
+    if "session" not in rows:
+        if not session:
+            raise MdmError(f"{path}: has no column 'session'. Add one, or name the session with --session.")
+        rows = rows.assign(session=session)
+    return rows if "stream" in rows else rows.assign(stream=stream)
+
+
 def table_estimates(rows: pd.DataFrame, file: Path, sessions: Mapping[str, SessionView]) -> list[Estimates]:
+    """One for each session and camera in a table of angles in the cabin. A row without a stream is the cap camera's."""
     if rows.empty or rows["session"].isna().any():
         raise MdmError(f"{file}: has no rows, or a row without a session. Give each a session and a frame.")
-    found = []
-    names = [rows[name].astype("string").fillna("").str.lower() for name in ("session", "stream")]
-    for (name, stream), own in rows.groupby(names):
-        session = _session(str(name), sessions, file)
-        stream = _stream(str(stream) or session.rig.settings.cap.camera, session, file)
+    estimates = []
+    keys = [rows[column].astype("string").fillna("").str.lower() for column in ("session", "stream")]
+    for (session_name, stream_name), camera_rows in rows.groupby(keys):
+        session = _session_named(str(session_name), sessions, file)
+        stream = _camera_named(str(stream_name) or session.rig.settings.cap.camera, session, file)
         attempted = range(len(session.table("frames", ["frame"], where={"stream": stream})))
-        frames = _checked(own["frame"], attempted, f"{file}: {session.name}, {stream!r}")
-        angles = own[ANGLES].to_numpy(float, na_value=np.nan)
+        frames = _camera_frames(camera_rows["frame"], attempted, f"{file}: {session.name}, {stream!r}")
+        angles = camera_rows[ANGLES].to_numpy(float, na_value=np.nan)
         answered = np.isfinite(angles).all(axis=1)
-        found.append(Estimates(file, session, stream, frames[answered], from_angles(angles[answered]), attempted))
-    return found
+        estimates.append(Estimates(file, session, stream, frames[answered], from_angles(angles[answered]), attempted))
+    return estimates
 
 
-def _session(name: str, sessions: Mapping[str, SessionView], file: Path) -> SessionView:
-    names = {own.casefold(): own for own in sessions}
-    if name.casefold() not in names:
+def _session_named(name: str, sessions: Mapping[str, SessionView], file: Path) -> SessionView:
+    spellings = {spelling.casefold(): spelling for spelling in sessions}
+    if name.casefold() not in spellings:
         raise MdmError(f"{file}: {unknown('session', name, sessions)}")
-    return sessions[names[name.casefold()]]
+    return sessions[spellings[name.casefold()]]
 
 
-def _stream(name: str, session: SessionView, file: Path) -> str:
-    if name.lower() not in (cameras := session.cameras):
-        raise MdmError(f"{file}: {unknown(f'camera in {session.name} named', name, cameras)}")
+def _camera_named(name: str, session: SessionView, file: Path) -> str:
+    if name.lower() not in session.cameras:
+        raise MdmError(f"{file}: {unknown(f'camera in {session.name} named', name, session.cameras)}")
     return name.lower()
 
 
-def _checked(numbers: pd.Series, attempted: range, where: str) -> np.ndarray:
+def _camera_frames(numbers: pd.Series, attempted: range, where: str) -> np.ndarray:
+    """The camera's frames for a file's frame numbers, which count from the first attempted frame."""
     frames = numbers.to_numpy(float, na_value=np.nan) + attempted.start
-    if (odd := ~((frames >= attempted.start) & (frames < attempted.stop) & (frames % 1 == 0))).any():
+    is_frame = (frames >= attempted.start) & (frames < attempted.stop) & (frames % 1 == 0)
+    if not is_frame.all():
         raise MdmError(
-            f"{where}: has {len(attempted)} frames, counted from 0, and no frame {numbers.iloc[odd.argmax()]:g}. "
+            f"{where}: has {len(attempted)} frames, counted from 0, and no frame {numbers[~is_frame].iloc[0]:g}. "
             "If the estimates are of another camera, name it with --stream."
         )
     if numbers.duplicated().any():
@@ -91,36 +103,65 @@ def _checked(numbers: pd.Series, attempted: range, where: str) -> np.ndarray:
     return frames.astype(int)
 
 
-def _openface(file: Path, sessions: Mapping[str, SessionView], name: str | None, stream: str | None) -> Estimates:
+def _openface_estimates(
+    file: Path, sessions: Mapping[str, SessionView], session_name: str | None, stream: str | None
+) -> Estimates:
     """OpenFace names its file after the video, which is a chapter or the whole of a camera's recording."""
-    stem, folders = file.stem.lower(), [part.casefold() for part in reversed(file.absolute().parts[:-1])]
-    if stem.endswith(".aligned"):
+    if file.stem.lower().endswith(".aligned"):
         raise MdmError(
             f"{file}: is of a proxy video, whose frames are not the camera's. Run OpenFace on the raw video."
         )
-    known = {own.casefold() for own in sessions}
-    if not (name := name or next((part for part in [*stem.split("."), *folders] if part in known), None)):
-        raise MdmError(f"{file}: does not say its session. Put it in a folder of that name, or pass --session.")
-    session = _session(name, sessions, file)
+    session = _session_named(session_name or _session_in_path(file, sessions), sessions, file)
     videos = session.table("files", where={"kind": "video"})
-    own = videos[videos["path"].map(lambda path: Path(path).stem.lower()) == stem]
-    hints = (
-        [stream.lower()] if stream else [part for part in [*stem.split("."), *folders[:1]] if part in session.devices()]
-    )
-    if not (stream := next(iter(hints or (own["device"] if len(own) == 1 else [])), None)):
+    videos = videos.assign(is_namesake=videos["path"].map(lambda path: Path(path).stem.lower()) == file.stem.lower())
+    stream = _camera_named(stream.lower() if stream else _camera_in_path(file, session, videos), session, file)
+    times = session.table("frames", ["device_t"], where={"stream": stream})["device_t"].to_numpy()
+
+    numbers, camera_from_head = read_openface(file)
+    attempted = _attempted(videos[videos["device"] == stream], len(times), numbers)
+    frames = _camera_frames(numbers, attempted, f"{file}: {session.name}, {stream!r}")
+    cabin_from_camera, placed, _ = placements(session, stream).at(times[frames])
+    if len(frames) and not placed.any():
+        facing_from_head = CAMERA_FROM_FACING.inv() * camera_from_head
+        return Estimates(file, session, stream, frames, facing_from_head, attempted, is_absolute=False)
+    # A frame at which the camera is not placed takes the placement before it, or else the one after.
+    placed_rows = pd.Series(np.arange(len(frames))).where(placed).ffill().bfill().to_numpy(int)
+    cabin_from_head = cabin_from_camera.rotation[placed_rows] * camera_from_head
+    return Estimates(file, session, stream, frames, cabin_from_head, attempted)
+
+
+def _path_words(file: Path, most_folders: int | None = None) -> list[str]:
+    """The dotted parts of a file's name, then its folders from the innermost."""
+    folders = [folder.casefold() for folder in reversed(file.absolute().parts[:-1])]
+    return [*file.stem.lower().split("."), *folders[:most_folders]]
+
+
+def _session_in_path(file: Path, sessions: Mapping[str, SessionView]) -> str:
+    names = {name.casefold() for name in sessions}
+    for word in _path_words(file):
+        if word in names:
+            return word
+    raise MdmError(f"{file}: does not say its session. Put it in a folder of that name, or pass --session.")
+
+
+def _camera_in_path(file: Path, session: SessionView, videos: pd.DataFrame) -> str:
+    """The device that the file or its folder is named after; else that of the only video with the file's name."""
+    for word in _path_words(file, most_folders=1):
+        if word in session.devices():
+            return word
+    namesakes = videos["device"][videos["is_namesake"]]
+    if len(namesakes) != 1:
         cameras = listed(session.cameras)
         raise MdmError(f"{file}: is not named after one video of {session.name}. Pass --stream, with one of: {cameras}")
-    stream = _stream(stream, session, file)
-    times = session.table("frames", ["device_t"], where={"stream": stream})["device_t"].to_numpy()
-    bounds = [*videos["first_frame"][videos["device"] == stream].astype(int), len(times)]
-    chapter = own["first_frame"][own["device"] == stream]
-    attempted = range(*bounds[bounds.index(chapter.iloc[0]) :][:2]) if len(chapter) else range(len(times))
-    numbers, camera_from_head = read_openface(file)
-    if len(chapter) and chapter.iloc[0] == 0 and numbers.max() >= attempted.stop:  # joined under the first's name
-        attempted = range(len(times))
-    frames = _checked(numbers, attempted, f"{file}: {session.name}, {stream!r}")
-    places, placed, _ = placements(session, stream).at(times[frames])
-    if len(frames) and not placed.any():
-        return Estimates(file, session, stream, frames, CAMERA_FROM_FACING.inv() * camera_from_head, attempted, False)
-    nearest = pd.Series(np.arange(len(frames))).where(placed).ffill().bfill().to_numpy(int)
-    return Estimates(file, session, stream, frames, places.rotation[nearest] * camera_from_head, attempted)
+    return namesakes.iloc[0]
+
+
+def _attempted(chapters: pd.DataFrame, n_frames: int, numbers: pd.Series) -> range:
+    """The frames of the chapter that the file is named after; else all of the camera's."""
+    if not chapters["is_namesake"].any():
+        return range(n_frames)
+    bounds = [*chapters["first_frame"].astype(int), n_frames]
+    index = bounds.index(chapters["first_frame"][chapters["is_namesake"]].iloc[0])
+    chapter = range(bounds[index], bounds[index + 1])
+    is_joined_under_first_name = chapter.start == 0 and numbers.max() >= chapter.stop
+    return range(n_frames) if is_joined_under_first_name else chapter

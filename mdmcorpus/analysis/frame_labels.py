@@ -8,7 +8,7 @@ from mdmcorpus.query.align import sample
 from mdmcorpus.query.placements import UNSEEN_SLIP_SD, placements
 from mdmcorpus.query.session import SessionView
 
-TRUSTED_SD = 1.0  # degrees
+TRUSTED_SD = 1.0  # degrees of a label's `rotation_sd`; a rule of thumb
 IN_CAMERA = [f"camera_{name}" for name in POSITION + QUATERNION]
 
 
@@ -21,8 +21,13 @@ def frame_labels(session: SessionView, stream: str, max_sd: float = TRUSTED_SD) 
     frames = session.table("frames", ["frame", "t", "device_t"], where={"stream": stream})
     head = session.table("head_pose", ["t", *POSITION, *QUATERNION, *ANGLES, "rotation_sd"])
     rows = frames.join(sample(head, frames["t"].to_numpy(), "interpolate", None))
-    allowance = 0 if session.file("face") or not session.record("face") else UNSEEN_SLIP_SD
-    cameras, placed, _ = placements(session, stream).at(rows.pop("device_t").to_numpy())
+    device_times = rows.pop("device_t").to_numpy()
+
+    cabin_from_camera, placed, _ = placements(session, stream).at(device_times)
     known = placed & rows["qw"].notna().to_numpy()
-    in_camera = columns_of(cameras[known].inv() * pose_of(rows[known]), known).values()
-    return rows.assign(**dict(zip(IN_CAMERA, in_camera)), trusted=rows["rotation_sd"] <= np.hypot(max_sd, allowance))
+    camera_from_head = cabin_from_camera[known].inv() * pose_of(rows[known])
+    in_camera = dict(zip(IN_CAMERA, columns_of(camera_from_head, known).values()))
+
+    are_slips_unseen = session.record("face") is not None and session.file("face") is None
+    allowance = UNSEEN_SLIP_SD if are_slips_unseen else 0
+    return rows.assign(**in_camera, trusted=rows["rotation_sd"] <= np.hypot(max_sd, allowance))
