@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 
 from mdmcorpus.annotations.head_turns import HeadTurns
@@ -13,8 +14,10 @@ from mdmcorpus.graph import sources
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.session import PROTOCOL
 
-ROUNDING = 0.0011  # seconds
-BEYOND = 0.1  # seconds past the recordings' ends that an annotation may reach
+TIME_ROUNDING = 0.0011  # seconds; just over the millisecond that ELAN rounds times to
+MOST_OVERHANG = 0.1  # seconds that an annotation may reach past the recordings' ends; a rule of thumb
+MOST_LISTED = 20  # annotations in one message
+LONGEST_VALUE = 40  # characters of each
 
 
 def vocabulary(session: SessionView, name: str) -> list[str]:
@@ -29,48 +32,56 @@ def vocabulary(session: SessionView, name: str) -> list[str]:
 
 
 def annotation_faults(session: SessionView) -> Iterator[str]:
-    rows = session.table("annotations")
-    first, last = _recorded(session)
-    for name, own in rows.groupby("tier"):
-        own = own.sort_values(["start", "end"])
-        lanes = [own[column].fillna("") for column in ("file", "annotator")]
+    """A message for each kind of fault in each tier, and one for the glances that the head contradicts."""
+    annotations = session.table("annotations")
+    first, last = _recorded_span(session)
+    for name, spans in annotations.groupby("tier"):
+        spans = spans.sort_values(["start", "end"])
+        is_outside = (spans["start"] < first - MOST_OVERHANG) | (spans["end"] > last + MOST_OVERHANG)
         faults = {
-            "values outside its vocabulary": _outside_vocabulary(session, str(name), own["value"]),
-            "overlaps": own["start"] < own["end"].groupby(lanes).cummax().groupby(lanes).shift() - ROUNDING,
-            "spans outside the recording": (own["start"] < first - BEYOND) | (own["end"] > last + BEYOND),
-            "spans without a length or a time": ~(own["device_end"] > own["device_start"]),
+            "values outside its vocabulary": _outside_vocabulary(session, str(name), spans["value"]),
+            "overlaps": _overlaps_earlier(spans),
+            "spans outside the recording": is_outside,
+            "spans without a length or a time": ~(spans["device_end"] > spans["device_start"]),
         }
-        for fault, mask in faults.items():
-            if mask.any():
-                places = (
-                    f"{value[:40]!r} at {start:.2f} s" for value, start in zip(own["value"][mask], own["start"][mask])
-                )
-                yield f"the tier {name!r} has {fault}: {listed(places, 20)}. Correct them in ELAN"
-    if session.has("gaze") and len(odd := HeadTurns.of(session).contradicted()):
-        places = (f"{row.target!r} at {row.t:.2f} s" for row in odd.itertuples())
-        yield f"the head's direction contradicts the markers {listed(places, 20)}. Check them in ELAN"
+        for fault, has_fault in faults.items():
+            if has_fault.any():
+                yield f"the tier {name!r} has {fault}: {_places(spans[has_fault])}. Correct them in ELAN"
+    if session.has("gaze"):
+        contradicted = HeadTurns.of(session).contradicted()
+        if len(contradicted):
+            places = (f"{glance.target!r} at {glance.t:.2f} s" for glance in contradicted.itertuples())
+            yield f"the head's direction contradicts the markers {listed(places, MOST_LISTED)}. Check them in ELAN"
 
 
-def _recorded(session: SessionView) -> tuple[float, float]:
+def _places(spans: pd.DataFrame) -> str:
+    places = (f"{value[:LONGEST_VALUE]!r} at {start:.2f} s" for value, start in zip(spans["value"], spans["start"]))
+    return listed(places, MOST_LISTED)
+
+
+def _overlaps_earlier(spans: pd.DataFrame) -> pd.Series:
+    """Whether each of a tier's ordered spans starts before an earlier one of its file and annotator has ended."""
+    authors = [spans[column].fillna("") for column in ("file", "annotator")]
+    latest_earlier_end = spans["end"].groupby(authors).cummax().groupby(authors).shift()
+    return spans["start"] < latest_earlier_end - TIME_ROUNDING
+
+
+def _recorded_span(session: SessionView) -> tuple[float, float]:
     """From the first sample of any aligned device to the last. NaN while there is none, or a clock is unknown."""
     clocks = session.clocks()
-    spans = pd.DataFrame(
-        [
-            (clocks[own.device].to_session(own.start), clocks[own.device].to_session(own.end, ends=True))
-            if own.device in clocks
-            else (None, None)
-            for own in session.get(sources.recordings)
-        ],
-        columns=["start", "end"],
-        dtype=float,
-    )
-    return spans["start"].min(skipna=False), spans["end"].max(skipna=False)
+    recordings = session.get(sources.recordings)
+    if not recordings or any(recording.device not in clocks for recording in recordings):
+        return np.nan, np.nan
+    starts = [clocks[recording.device].to_session(recording.start) for recording in recordings]
+    ends = [clocks[recording.device].to_session(recording.end, ends=True) for recording in recordings]
+    return float(np.min(starts)), float(np.max(ends))
 
 
 def _outside_vocabulary(session: SessionView, name: str, values: pd.Series) -> pd.Series:
-    if not (allowed := vocabulary(session, name)):
+    allowed = vocabulary(session, name)
+    if not allowed:
         return pd.Series(False, values.index)
     if plain(name) == plain(session.settings.tiers.markers):
         return marker_names(values, allowed).isna()
-    same = plain if plain(name) == plain(session.settings.tiers.activity) else str.strip
-    return ~values.map(same).isin(list(map(same, allowed)))
+    comparable = plain if plain(name) == plain(session.settings.tiers.activity) else str.strip
+    return ~values.map(comparable).isin(list(map(comparable, allowed)))
