@@ -87,20 +87,23 @@ def _layers(rows: pd.DataFrame) -> list[pd.DataFrame]:
 def _lies_within(child: Tier, parent: Tier) -> bool:
     if child is parent or not child.spans or not parent.spans:
         return False
-    inner, outer = (np.array([span[:2] for span in own.spans]) for own in (child, parent))
-    around = np.searchsorted(outer[:, 0], inner[:, 0], side="right") - 1
+    inner = np.array([span[:2] for span in child.spans])  # (n, 2) starts and ends
+    outer = np.array([span[:2] for span in parent.spans])
+    around = np.searchsorted(outer[:, 0], inner[:, 0], side="right") - 1  # the last to start no later than each
     return bool(((around >= 0) & (inner[:, 1] <= outer[around, 1])).all())
 
 
 def _choices(session: SessionView, name: str, rows: pd.DataFrame) -> list[str]:
-    if (allowed := vocabulary(session, name)) or plain(name) != plain(session.settings.tiers.activity):
+    """What ELAN offers for a tier. Activities without a vocabulary get the protocol's, and those in use."""
+    allowed = vocabulary(session, name)
+    if allowed or plain(name) != plain(session.settings.tiers.activity):
         return allowed
     return [value for value in dict.fromkeys([*PROTOCOL, *tier(rows, name)["value"]]) if value.strip()]
 
 
 def proposed_tiers(session: SessionView, milliseconds: Milliseconds) -> Iterator[Tier]:
     """A proposed marker ends in a question mark, so that even a copy of it names no marker until someone agrees."""
-    if not (session.has("gaze")):
+    if not session.has("gaze"):
         return
     turns = HeadTurns.of(session)
     proposals = {
@@ -109,6 +112,5 @@ def proposed_tiers(session: SessionView, milliseconds: Milliseconds) -> Iterator
     }
     for name, spans in proposals.items():
         timed = [(int(milliseconds(start)), int(milliseconds(end)), value) for start, end, value in spans]
-        yield Tier(
-            f"AUTOMATIC {name} (not ground truth)", [own for own in timed if own[0] < own[1]], annotator=AUTOMATIC
-        )
+        lasting = [(start, end, value) for start, end, value in timed if start < end]
+        yield Tier(f"AUTOMATIC {name} (not ground truth)", lasting, annotator=AUTOMATIC)

@@ -23,7 +23,9 @@ FORMULA = r"(^|[;\t\r\n])(\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}])"  # also w
 
 
 def export_csv(request: Request) -> Iterator[str]:
-    tables, folder, count = list(map(declared, request.tables)) or EXPORTED, request.out / "csv", 0
+    tables = [declared(name) for name in request.tables] or EXPORTED
+    folder = request.out / "csv"
+    count = 0
     for session in progress(request.sessions, "Writing CSV", len(request.sessions)):
         with session.lock():
             count += sum(_write_sheets(session, table.name, folder / f"part-{session.alias}") for table in tables)
@@ -44,15 +46,19 @@ def _write_sheets(session: SharedSession, table: str, stem: Path) -> int:
 
 
 def _sheet(stem: Path, table: str, number: int) -> Path:
-    return stem.with_name(f"{stem.name}.{table}{f'.{number}' * (number > 1)}.csv")
+    sequel = f".{number}" if number > 1 else ""
+    return stem.with_name(f"{stem.name}.{table}{sequel}.csv")
 
 
 def _numbered(session: SharedSession, table: str) -> Iterator[tuple[int, pa.Table]]:
     """Batches, each with the number of the file that it goes into."""
-    number, filled = 1, 0
+    number = 1
+    n_rows = 0
     for rows in filter(len, session.batches(Query(declared(table)))):
-        if (filled := filled + len(rows)) > SHEET_ROWS:
-            number, filled = number + 1, len(rows)
+        n_rows += len(rows)
+        if n_rows > SHEET_ROWS:
+            number += 1
+            n_rows = len(rows)
         yield number, with_session(rows, session.alias)
 
 
@@ -60,10 +66,11 @@ def _write(path: Path, batches: Iterator[pa.Table]) -> None:
     with writing_noted(path) as partial, partial.open("wb") as file:
         file.write(codecs.BOM_UTF8)  # without which Excel misreads accents
         for index, rows in enumerate(batches):
-            columns = [_as_text(own) if own.type == pa.string() else own for own in rows.columns]
-            csv.write_csv(pa.table(columns, rows.column_names), file, csv.WriteOptions(include_header=not index))
+            columns = [_without_formulas(column) if column.type == pa.string() else column for column in rows.columns]
+            csv.write_csv(pa.table(columns, rows.column_names), file, csv.WriteOptions(include_header=index == 0))
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.Array:
+def _without_formulas(column: pa.ChunkedArray) -> pa.Array:
+    """With an apostrophe before whatever would start a formula. Each distinct text is searched once."""
     coded = column.combine_chunks().dictionary_encode()
     return pc.replace_substring_regex(coded.dictionary, FORMULA, r"\1'\2").take(coded.indices)
