@@ -1,11 +1,12 @@
 """A camera's frames with their head pose, for PyTorch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from functools import cached_property, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -15,16 +16,18 @@ from threadpoolctl import threadpool_limits
 from mdmcorpus.analysis.frame_labels import IN_CAMERA, frame_labels
 from mdmcorpus.errors import MdmError, unknown
 from mdmcorpus.formats.video import rgb
-from mdmcorpus.geometry.pose import Rotation
+from mdmcorpus.geometry.pose import POSITION, Rotation
 from mdmcorpus.models.head.crop import head_sample
 from mdmcorpus.pipeline.pools import LocalPool, cores
-from mdmcorpus.progress import progress
+from mdmcorpus.progress import bounded_map, progress
 from mdmcorpus.query.corpus import CorpusView
 from mdmcorpus.query.session import SessionView
 from mdmcorpus.query.streams import VideoStream
 from mdmcorpus.store.draws import SPLITS
 
-BLOCK = 100  # frames that are prepared together
+FRAMES_A_BLOCK = 100  # that one job prepares
+BLOCKS_AT_ONCE = 8  # that are held in memory
+CAMERA_QUATERNION = IN_CAMERA[len(POSITION) :]
 
 
 class HeadPoseDataset(torch.utils.data.Dataset):
@@ -62,49 +65,45 @@ class HeadPoseDataset(torch.utils.data.Dataset):
         scratch: str | os.PathLike[str] | None = None,
         jobs: int | None = None,
     ) -> None:
-        if split not in (None, *SPLITS):
-            raise unknown("split", str(split), SPLITS)
-        view = CorpusView.open(corpus)
-        names = view.splits().query("split == @split")["session"].tolist() if split else list(view)
-        chosen = [one for one in view.sessions(sessions) if one.name in names and one.file("head_pose")]
-        chosen = [one for one in chosen if stream in one.cameras]
-        self._folder: Any = TemporaryDirectory(prefix="mdm-", dir=scratch, ignore_cleanup_errors=True)
-        self._layout: tuple[np.dtype, tuple[int, ...]] | None = None
-        self._file, parts = Path(self._folder.name, "frames"), []
+        chosen = _chosen_sessions(corpus, stream, split, sessions)
+        self._folder = TemporaryDirectory(prefix="mdm-", dir=scratch, ignore_cleanup_errors=True)
+        self._file = Path(self._folder.name, "frames")
+        self._layout: tuple[np.dtype, tuple[int, ...]] | None = None  # the type and shape of every frame in the file
+        session_labels = []
         with self._file.open("wb") as file, threadpool_limits(1), LocalPool(jobs or cores()) as pool:
             for session in progress(chosen, f"Preparing {split or stream}", len(chosen)):
                 rows = frame_labels(session, stream).query("trusted").dropna(subset=IN_CAMERA).iloc[::every]
-                blocks = np.array_split(rows["frame"].to_numpy(), 1 + len(rows) // BLOCK)
-                kept = []
-                for first in range(0, len(blocks), 8):  # a few at a time, so that memory does not grow
-                    for block in pool.map(partial(_prepared, session, stream, points, size), blocks[first : first + 8]):
-                        for frame, values in block.items():
-                            self._write(file, values, session)
-                            kept.append(frame)
-                parts.append(rows[rows["frame"].isin(kept)].assign(session=session.name, driver=session.driver))
+                written = []
+                for frame, values in _prepared(session, stream, rows["frame"].to_numpy(), points, size, pool):
+                    self._write(file, values, session)
+                    written.append(frame)
+                rows = rows[rows["frame"].isin(written)]
+                session_labels.append(rows.assign(session=session.name, driver=session.driver))
         if self._layout is None:
             where = f" of the {split} split" if split else ""
             raise MdmError(f"no session{where} has trusted head poses in a placed camera {stream!r}. See: mdm status")
-        self.labels: pd.DataFrame = pd.concat(parts, ignore_index=True).drop(columns="trusted")
-        self.rotations: np.ndarray = (
-            Rotation.from_quat(self.labels[IN_CAMERA[3:]].to_numpy(copy=True)).as_matrix().astype(np.float32)
-        )
+        self.labels: pd.DataFrame = pd.concat(session_labels, ignore_index=True).drop(columns="trusted")
+        camera_from_head = Rotation.from_quat(self.labels[CAMERA_QUATERNION].to_numpy(copy=True))
+        self.rotations: np.ndarray = camera_from_head.as_matrix().astype(np.float32)
 
-    def _write(self, file: Any, values: np.ndarray, session: SessionView) -> None:
-        self._layout = self._layout or (values.dtype, values.shape)
-        if values.shape != self._layout[1]:
+    def _write(self, file: BinaryIO, values: np.ndarray, session: SessionView) -> None:
+        if self._layout is None:
+            self._layout = values.dtype, values.shape
+        _, shape = self._layout
+        if values.shape != shape:
             raise MdmError(f"{session.name}: its pictures have another shape than the others'. Leave it out.")
         file.write(values.tobytes())
 
     @cached_property
     def frames(self) -> np.ndarray:
         assert self._layout
-        return np.memmap(self._file, self._layout[0], "r", shape=(len(self), *self._layout[1]))
+        dtype, shape = self._layout
+        return np.memmap(self._file, dtype, "r", shape=(len(self), *shape))
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, row: int) -> tuple[Any, Any]:
+    def __getitem__(self, row: int) -> tuple[torch.Tensor, torch.Tensor]:
         return torch.tensor(self.frames[row]), torch.tensor(self.rotations[row])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,11 +111,37 @@ class HeadPoseDataset(torch.utils.data.Dataset):
         return {name: value for name, value in vars(self).items() if name not in ("_folder", "frames")}
 
 
-def _prepared(session: SessionView, stream: str, points: int, size: int, frames: np.ndarray) -> dict[int, np.ndarray]:
+def _chosen_sessions(
+    corpus: str | os.PathLike[str], stream: str, split: str | None, names: Sequence[str] | None
+) -> list[SessionView]:
+    """Those of a split that have the camera and head poses. Poses that are out of date are an error when read."""
+    if split not in (None, *SPLITS):
+        raise unknown("split", str(split), SPLITS)
+    view = CorpusView.open(corpus)
+    in_split = view.splits().query("split == @split")["session"].tolist() if split else list(view)
+    return [
+        session
+        for session in view.sessions(names)
+        if session.name in in_split and session.file("head_pose") and stream in session.cameras
+    ]
+
+
+def _prepared(
+    session: SessionView, stream: str, frames: np.ndarray, points: int, size: int, pool: Executor
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Each usable frame's number and values, in order."""
+    blocks = np.array_split(frames, 1 + len(frames) // FRAMES_A_BLOCK)
+    for block in bounded_map(pool, partial(_prepared_block, session, stream, points, size), blocks, BLOCKS_AT_ONCE):
+        yield from block.items()
+
+
+def _prepared_block(
+    session: SessionView, stream: str, points: int, size: int, frames: np.ndarray
+) -> dict[int, np.ndarray]:
     if stream in session.devices("depth"):
         depth = session.depth_stream(stream)
-        values = [head_sample(depth.points(frame), points) for frame in frames]
+        prepared = [head_sample(depth.points(frame), points) for frame in frames]
     else:
         decoded = (frame for clip in VideoStream(session, stream).clips(frames) for frame in clip.decode())
-        values = [frame and rgb(frame, size).transpose(2, 0, 1) for frame in decoded]
-    return {frame: own for frame, own in zip(frames, values) if own is not None}
+        prepared = [None if frame is None else rgb(frame, size).transpose(2, 0, 1) for frame in decoded]
+    return {frame: values for frame, values in zip(frames, prepared) if values is not None}
