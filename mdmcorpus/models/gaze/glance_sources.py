@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -16,7 +17,12 @@ from mdmcorpus.query.session import SessionView
 from mdmcorpus.settings.rig import Zone
 
 Zones = Mapping[str, Zone]
-Source = tuple[str, list[tuple[SessionView, pd.DataFrame]]]
+DEFAULT_ROAD = "road"
+
+
+class GlanceSource(NamedTuple):
+    name: str
+    spans: list[tuple[SessionView, pd.DataFrame]]  # of `start`, `end` and `zone`
 
 
 def _zones(session: SessionView, given: Zones | None) -> Zones:
@@ -29,23 +35,30 @@ def _check_road(road: Sequence[str], names: set[str]) -> None:
             raise MdmError(f"--road must name the zone that is the road, and {unknown('zone', name, names)}")
 
 
-def from_tier(sessions: Sequence[SessionView], name: str | None, zones: Zones | None, road: Sequence[str]) -> Source:
-    annotations = pd.concat({one.name: one.table("annotations") for one in sessions})
-    if len(unaligned := annotations[annotations["start"].isna() & annotations["device_start"].notna()]):
-        raise MdmError(f"{unaligned.index[0][0]}: its annotations are on a clock that is not aligned. Run: mdm sync")
+def from_tier(
+    sessions: Sequence[SessionView], name: str | None, zones: Zones | None, road: Sequence[str]
+) -> GlanceSource:
+    annotations = pd.concat({session.name: session.table("annotations") for session in sessions})
+    unaligned = annotations[annotations["start"].isna() & annotations["device_start"].notna()]
+    if len(unaligned):
+        session_name, _ = unaligned.index[0]
+        raise MdmError(f"{session_name}: its annotations are on a clock that is not aligned. Run: mdm sync")
     check_tiers(annotations, [name] if name else [])
     spans = [(session, tier_spans(session, name, _zones(session, zones), road[0])) for session in sessions]
     # A tier may hold only the glances away from the road, so the default name need not occur in it.
-    _check_road([own for own in road if own != "road"], {zone for _, own in spans for zone in own["zone"]})
+    annotated_zones = {zone for _, session_spans in spans for zone in session_spans["zone"]}
+    _check_road([zone for zone in road if zone != DEFAULT_ROAD], annotated_zones)
     tiers = sessions[0].settings.tiers
-    return f"the tier {name!r}" if name else f"the tiers {tiers.markers!r} and {tiers.road!r}", spans
+    return GlanceSource(f"the tier {name!r}" if name else f"the tiers {tiers.markers!r} and {tiers.road!r}", spans)
 
 
-def from_model(sessions: Sequence[SessionView], file: Path, zones: Zones | None, road: Sequence[str]) -> Source:
+def from_model(sessions: Sequence[SessionView], file: Path, zones: Zones | None, road: Sequence[str]) -> GlanceSource:
     spans = []
-    for own in progress(projections(sessions, Predictor.load(file)), "Predicting", len(sessions)):
-        if not (named := _zones(own.session, zones)):
-            raise MdmError(f"{own.session.name}: its rig has no zones. Add [zones] to rig.toml, and pass --zones RIG.")
-        _check_road(road, set(named))
-        spans.append((own.session, frame_spans(own.data.rows["t"].to_numpy(), own.zones(named))))
-    return f"estimates of the gaze model {file.name!r}, from head pose", spans
+    for projection in progress(projections(sessions, Predictor.load(file)), "Predicting", len(sessions)):
+        session = projection.session
+        session_zones = _zones(session, zones)
+        if not session_zones:
+            raise MdmError(f"{session.name}: its rig has no zones. Add [zones] to rig.toml, and pass --zones RIG.")
+        _check_road(road, set(session_zones))
+        spans.append((session, frame_spans(projection.times, projection.zones(session_zones))))
+    return GlanceSource(f"estimates of the gaze model {file.name!r}, from head pose", spans)
