@@ -6,7 +6,10 @@ from mdmcorpus.query.session import SessionView
 from mdmcorpus.report.parts import Picture, Section, chart, new_figure
 from mdmcorpus.report.timeline import Events, slip_times, stacked_panels
 
-STRIP, MOST_STRIPS = 300, 12  # seconds in each closer look
+# A long session is also shown in strips, each a whole multiple of `STRIP_SECONDS` long.
+STRIP_SECONDS = 300
+MOST_STRIPS = 12
+LONGEST_WITHOUT_STRIPS = 1.5 * STRIP_SECONDS
 
 
 def over_time(session: SessionView) -> Section | None:
@@ -16,8 +19,8 @@ def over_time(session: SessionView) -> Section | None:
     end = max(events.end, 1)
     about = "Gaps in the head's angles are frames without a pose. A dashed line is a slip of the cap."
     section = Section("Pose, CAN and annotations", about, [_strip(events, 0, end)])
-    if end > 1.5 * STRIP:
-        length = STRIP * np.ceil(end / STRIP / MOST_STRIPS)
+    if end > LONGEST_WITHOUT_STRIPS:
+        length = STRIP_SECONDS * np.ceil(end / STRIP_SECONDS / MOST_STRIPS)
         section.folded = [_strip(events, start, start + length) for start in np.arange(0, end - 1, length)]
     return section
 
@@ -29,7 +32,7 @@ def _strip(events: Events, start: float, end: float) -> Picture:
 
 
 def slips(session: SessionView) -> Section | None:
-    if not (session.has("head_pose")):
+    if not session.has("head_pose"):
         return None
     if not session.file("cap_fits"):
         return Section("Cap slips", "No depth camera showed the face, so a slip of the cap would have gone unnoticed.")

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mdmcorpus.geometry.pose import pose_of
+from mdmcorpus.geometry.squares import corners_of
 from mdmcorpus.report.style import WIDTH
 
-AXIS_COLOURS = ((255, 70, 70), (70, 230, 70), (80, 150, 255))  # x, y, z
+AXIS_COLOURS = ((255, 70, 70), (70, 230, 70), (80, 150, 255))  # RGB of x, y and z
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,26 @@ def new_figure(height: float) -> Figure:
 
 
 def chart(figure: Figure, caption: str) -> Picture:
-    figure.savefig(file := io.BytesIO(), format="webp", dpi=100, pil_kwargs={"quality": 82, "method": 2})
+    file = io.BytesIO()
+    figure.savefig(file, format="webp", dpi=100, pil_kwargs={"quality": 82, "method": 2})
     return Picture(_uri("webp", file.getvalue()), caption)
 
 
 def photo(image: np.ndarray, caption: str, longest: int = 320) -> Picture:
-    """Of an RGB or grey picture."""
+    """Of an RGB or grey picture, whose sides are made at most `longest` pixels."""
     scale = min(1, longest / max(image.shape[:2]))
-    image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    data = cv2.imencode(".jpg", image[..., ::-1] if image.ndim == 3 else image, [cv2.IMWRITE_JPEG_QUALITY, 78])[1]
-    return Picture(_uri("jpeg", data.tobytes()), caption)
+    small = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+    bgr_or_grey = small[..., ::-1] if small.ndim == 3 else small
+    _, jpeg = cv2.imencode(".jpg", bgr_or_grey, [cv2.IMWRITE_JPEG_QUALITY, 78])
+    return Picture(_uri("jpeg", jpeg.tobytes()), caption)
+
+
+def thinned(points: np.ndarray, most: int) -> np.ndarray:
+    """At most so many of the points, taken at even steps."""
+    return points[:: len(points) // most + 1]
+
+
+def square_outlines(tags: pd.DataFrame) -> np.ndarray:
+    """(n, 5, 3) closed lines around tags, from rows with a pose and a `size`."""
+    corners = corners_of(pose_of(tags).as_matrix(), tags["size"].to_numpy())
+    return corners[:, [0, 1, 2, 3, 0]]
