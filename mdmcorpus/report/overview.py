@@ -2,34 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from matplotlib.colors import LogNorm
 
 from mdmcorpus.analysis.reliability import fewest_tags, subset_reliability, tags_seen
 from mdmcorpus.annotations.faults import annotation_faults
 from mdmcorpus.annotations.tiers import tier
 from mdmcorpus.errors import MdmError
-from mdmcorpus.geometry.pose import ANGLES
 from mdmcorpus.pipeline.status import next_command, problems, warnings
 from mdmcorpus.query.session import SessionView
-from mdmcorpus.report.parts import Section, chart, new_figure
+from mdmcorpus.report.parts import Section, chart
 from mdmcorpus.report.reliability import reliability_figure
 from mdmcorpus.store.facts import IngestFacts
 
-ENOUGH_POSED = 0.9
-RELIABILITY_FRAMES = 150
-DEGREES = np.arange(-180, 181)
-HEAD_VIEWS = (("yaw", "pitch"), ("yaw", "roll"), ("roll", "pitch"))
-GAZE_VIEWS = {
-    "markers, driving": "source == 'marker' and driving",
-    "markers, parked or not known": "source == 'marker' and not driving",
-    "the moving board": "source == 'board'",
-}
-SIDES = {"yaw": "+ left", "pitch": "+ down", "roll": "+ right", "azimuth": "+ left", "elevation": "+ up"}
+LEAST_POSED_SHARE = 0.9  # of a session's frames, below which it gets a warning; a rule of thumb
+RELIABILITY_FRAMES = 150  # few enough to keep the report quick
 
 
 @dataclass
@@ -42,104 +31,78 @@ class Summary:
     head: float = np.nan
     gaze: float = np.nan
     clock_error: float = np.nan  # ms
-    problems: Sequence[str] = ()
-    warnings: Sequence[str] = ()
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def urgency(self) -> tuple[int, int]:
         return len(self.problems), len(self.warnings)
 
 
-def _labels(session: SessionView, step: str, table: str, columns: list[str]) -> pd.DataFrame:
-    return session.table(table, columns) if session.is_current(step) else pd.DataFrame(columns=columns)
-
-
 def summary(session: SessionView) -> Summary:
-    own = Summary(session.name, session.driver, session.settings.driver.glasses or "not stated")
-    found, doubts = list(problems(session)), list(warnings(session))
+    """If a table cannot be read, that is one more problem, and the figures after it stay unknown."""
+    result = Summary(
+        session.name,
+        session.driver,
+        session.settings.driver.glasses or "not stated",
+        problems=list(problems(session)),
+        warnings=list(warnings(session)),
+    )
     try:
         if command := next_command(session):
-            (found if session.freshness.stale else doubts).append(f"Not finished. Next: {command}")
-        own.minutes = (session.facts(IngestFacts).seconds or session.table("files")["duration"].fillna(0).max()) / 60
-        frames = _labels(session, "cap", "cap_pose", ["qw"])["qw"].notna()
-        own.cap, own.head = frames.mean(), _labels(session, "head", "head_pose", ["qw"])["qw"].notna().mean()
-        if len(frames) and session.is_current("gaze"):
-            own.gaze = session.table("gaze", ["azimuth"])["azimuth"].count() / len(frames)
-        own.clock_error = 1e3 * _labels(session, "sync", "clocks", ["error"])["error"].astype(float).max()
-        if (posed := np.fmin(own.cap, own.head)) < ENOUGH_POSED:
-            doubts.append(f"Only {posed:.0%} of the frames have a pose")
-        doubts += annotation_faults(session)
+            messages = result.problems if session.freshness.stale else result.warnings
+            messages.append(f"Not finished. Next: {command}")
+        _add_figures(result, session)
+        posed_share = np.fmin(result.cap, result.head)
+        if posed_share < LEAST_POSED_SHARE:
+            result.warnings.append(f"Only {posed_share:.0%} of the frames have a pose")
+        result.warnings += annotation_faults(session)
     except MdmError as error:
-        found.append(str(error))
-    own.problems, own.warnings = found, doubts
-    return own
+        result.problems.append(str(error))
+    return result
+
+
+def _add_figures(result: Summary, session: SessionView) -> None:
+    result.minutes = (session.facts(IngestFacts).seconds or session.table("files")["duration"].fillna(0).max()) / 60
+    has_cap_pose = _column(session, "cap_pose", "qw").notna()
+    result.cap = has_cap_pose.mean()
+    result.head = _column(session, "head_pose", "qw").notna().mean()
+    if len(has_cap_pose) and session.can_read("gaze"):
+        result.gaze = _column(session, "gaze", "azimuth").count() / len(has_cap_pose)
+    result.clock_error = 1e3 * _column(session, "clocks", "error").astype(float).max()
+
+
+def _column(session: SessionView, table: str, name: str) -> pd.Series:
+    """Empty if the table is not served."""
+    return session.table(table, [name])[name] if session.can_read(table) else pd.Series(dtype=float)
 
 
 def coverage(summaries: Sequence[Summary]) -> dict[str, float]:
     """The share of all recorded time that has each label."""
-    minutes = np.array([own.minutes for own in summaries])
-    shares = np.nan_to_num([(own.cap, own.head, own.gaze) for own in summaries])
+    minutes = np.array([session.minutes for session in summaries])
+    shares = np.nan_to_num([(session.cap, session.head, session.gaze) for session in summaries])  # (sessions, 3)
     return dict(zip(("cap pose", "head pose", "gaze"), minutes @ shares / max(minutes.sum(), 1e-9)))
 
 
 def people(summaries: Sequence[Summary], sessions: Sequence[SessionView]) -> Section:
-    rows = pd.DataFrame([vars(own) for own in summaries])
-    glasses = rows.groupby("glasses").agg(
-        drivers=("driver", "nunique"), sessions=("name", "size"), minutes=("minutes", "sum")
-    )
+    by_glasses = pd.DataFrame(map(vars, summaries)).groupby("glasses")
+    glasses = by_glasses.agg(drivers=("driver", "nunique"), sessions=("name", "size"), minutes=("minutes", "sum"))
     section = Section("Drivers and activities", "", tables=[glasses.reset_index()])
-    spans = {
-        one.name: tier(one.table("annotations"), one.settings.tiers.activity)
-        for one in sessions
-        if one.is_current("annotate")
+    activity_spans = {
+        session.name: tier(session.table("annotations"), session.settings.tiers.activity)
+        for session in sessions
+        if session.can_read("annotations")
     }
-    if spans and len(rows := pd.concat(spans, names=["session"]).reset_index(0)):
-        rows = rows.assign(activity=rows["value"].str.strip(), minutes=(rows["device_end"] - rows["device_start"]) / 60)
-        activities = rows.groupby("activity").agg(sessions=("session", "nunique"), minutes=("minutes", "sum"))
-        section.tables.append(activities.sort_values("minutes", ascending=False).reset_index())
+    if any(len(spans) for spans in activity_spans.values()):
+        section.tables.append(_activity_minutes(pd.concat(activity_spans, names=["session"]).reset_index(0)))
     return section
 
 
-def distributions(sessions: Sequence[SessionView]) -> Iterator[Section]:
-    """Figures 10 and 11 of the corpus paper."""
-    head, gaze = np.zeros((2, 3, len(DEGREES) - 1, len(DEGREES) - 1))
-    for session in sessions:
-        rows = _labels(session, "head", "head_pose", ANGLES).dropna()
-        head += [_counted(rows, *view) for view in HEAD_VIEWS]
-        rows = _labels(session, "gaze", "gaze", ["azimuth", "elevation", "source", "driving"]).dropna(subset="azimuth")
-        rows = rows.assign(driving=rows["driving"].eq(True).fillna(False).astype(bool))
-        gaze += [_counted(rows.query(view), "azimuth", "elevation") for view in GAZE_VIEWS.values()]
-    if head.any():
-        figure = new_figure(3.4)
-        for panel, counts, view in zip(figure.subplots(1, 3), head, HEAD_VIEWS):
-            _draw_counts(panel, counts, *view)
-        yield Section("Head pose", "Frames in each square degree.", [chart(figure, "The distribution of head pose")])
-    if shown := [(title, counts) for title, counts in zip(GAZE_VIEWS, gaze) if counts.any()]:
-        figure = new_figure(3.4)
-        for panel, (title, counts) in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown):
-            _draw_counts(panel, counts, "azimuth", "elevation").set_title(title)
-        yield Section("Gaze", "Frames in each square degree.", [chart(figure, "The distribution of gaze")])
-
-
-def _counted(rows: pd.DataFrame, across: str, up: str) -> np.ndarray:
-    side = len(DEGREES) - 1
-    cells = (rows[[up, across]].to_numpy(float) - DEGREES[0]).astype(int).clip(0, side - 1) @ (side, 1)
-    return np.bincount(cells, minlength=side**2).reshape(side, side)
-
-
-def _draw_counts(panel: Any, counts: np.ndarray, across: str, up: str) -> Any:
-    """As the driver would see it: left is on the left, and up is up."""
-    rows, columns = np.nonzero(counts)
-    x, y, colours = DEGREES[columns] + 0.5, DEGREES[rows] + 0.5, LogNorm(1, max(counts.max(), 10))
-    dots = panel.scatter(x, y, 9, counts[rows, columns], marker="s", norm=colours, linewidths=0)
-    panel.figure.colorbar(dots, ax=panel, pad=0.01, format="{x:,.0f}").minorticks_off()
-
-    def limits(name: str, used: np.ndarray) -> list[float]:
-        return [used.min() - 8, used.max() + 8][:: -1 if SIDES[name] in ("+ left", "+ down") else 1]
-
-    panel.set(xlim=limits(across, x), ylim=limits(up, y))
-    panel.set(xlabel=f"{across} (deg, {SIDES[across]})", ylabel=f"{up} (deg, {SIDES[up]})")
-    return panel
+def _activity_minutes(spans: pd.DataFrame) -> pd.DataFrame:
+    minutes = (spans["device_end"] - spans["device_start"]) / 60
+    by_activity = spans.assign(activity=spans["value"].str.strip(), minutes=minutes).groupby("activity")
+    activities = by_activity.agg(sessions=("session", "nunique"), minutes=("minutes", "sum"))
+    return activities.sort_values("minutes", ascending=False).reset_index()
 
 
 def reliability(sessions: Sequence[SessionView], pool: Executor) -> Iterator[Section]:
