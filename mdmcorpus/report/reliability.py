@@ -31,8 +31,8 @@ def reliability_figure(table: pd.DataFrame, seen: pd.DataFrame) -> Figure:
     for estimator, title in TITLES.items():
         panels[f"{estimator} mean"].set(title=title, ylabel="mean difference from all tags (deg)")
         panels[f"{estimator} sd"].set(xlabel="tags in the subset", ylabel="its standard deviation (deg)")
-        for figure_name in ("mean", "sd"):
-            panels[f"{estimator} {figure_name}"].set_ylim(bottom=0)
+        for statistic in ("mean", "sd"):
+            panels[f"{estimator} {statistic}"].set_ylim(bottom=0)
     panels["mdm mean"].legend(title="bars: 2 standard errors")
     panels["seen"].bar(seen["n_tags"], 100 * seen["share"], color="grey")
     panels["seen"].set(title="Tags in a frame", xlabel="tags (0: no pose)", ylabel="frames (%)")
