@@ -31,7 +31,8 @@ def benchmark(
     from mdmcorpus.analysis.estimates import read_estimators
     from mdmcorpus.query.corpus import CorpusView
 
-    score(read_estimators(files, CorpusView.open(corpus), session, stream), absolute, max_sd, out)
+    estimators = read_estimators(files, CorpusView.open(corpus), session, stream)
+    score(estimators, absolute, max_sd, out)
 
 
 def score(estimators: dict[str, list["Estimates"]], absolute: bool, max_sd: float | None, out: Path) -> None:
@@ -39,4 +40,5 @@ def score(estimators: dict[str, list["Estimates"]], absolute: bool, max_sd: floa
     from mdmcorpus.analysis.frame_labels import TRUSTED_SD
     from mdmcorpus.report.benchmark import write_benchmark
 
-    print(write_benchmark(benchmark(estimators, absolute, TRUSTED_SD if max_sd is None else max_sd), out))
+    table = benchmark(estimators, absolute, TRUSTED_SD if max_sd is None else max_sd)
+    print(write_benchmark(table, out))

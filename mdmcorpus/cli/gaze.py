@@ -8,13 +8,17 @@ from mdmcorpus.errors import MdmError
 from mdmcorpus.models import catalog
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from mdmcorpus.models.gaze.dataset import Dataset
+    from mdmcorpus.models.gaze.predictor import Predictor
     from mdmcorpus.query.session import SessionView
 
 app = typer.Typer(
     no_args_is_help=True, rich_markup_mode=None, help="Gaze regions from head pose: train, evaluate and use models."
 )
 
+FEWEST_DRIVERS = 5  # below which training warns; a rule of thumb
 MODEL_NAMES = f"One of {', '.join(catalog.MODELS)}"
 Table = Annotated[Path | None, typer.Option(help="A CSV or Parquet table to use in place of the corpus.")]
 Inputs = Annotated[str, typer.Option(help="pose, picture, orientation, or column names with commas between.")]
@@ -43,13 +47,14 @@ def _dataset(
 ) -> "Dataset":
     from mdmcorpus.models.gaze.dataset import INPUT_SETS, Columns, Dataset, from_corpus, from_file
 
-    given, angles = ([name.strip() for name in text.split(",")] for text in (inputs, targets))
-    if len(angles) > 2 or len({*given, *angles}) < len(given + angles):
+    input_names = [name.strip() for name in inputs.split(",")]
+    target_names = [name.strip() for name in targets.split(",")]
+    all_names = input_names + target_names
+    if len(target_names) > 2 or len(set(all_names)) < len(all_names):
         raise MdmError("--targets takes one or two columns, and no column may be named twice among inputs and targets.")
-    columns = Columns(INPUT_SETS.get(inputs, given), angles, normalise)
-    data = (
-        from_file(table, columns, driver) if table else from_corpus(_labelled(corpus, sessions), columns)
-    ).complete()
+    columns = Columns(INPUT_SETS.get(inputs, input_names), target_names, normalise)
+    data = from_file(table, columns, driver) if table else from_corpus(_labelled(corpus, sessions), columns)
+    data = data.complete()
     return Dataset(data.rows.drop(columns="driving", errors="ignore"), columns) if together else data
 
 
@@ -70,11 +75,13 @@ def train(
     """Train a model of where a driver looks, given the head's pose."""
     from mdmcorpus.models.gaze.predictor import Predictor, fit_model, make_model
 
-    data, models = _dataset(corpus, sessions, table, inputs, targets, driver, normalise, together), {}
-    for condition, own in data.conditions().items():
-        models[condition], drivers = fit_model(make_model(model, gp_samples), own), own.rows["driver"].nunique()
-        few = "; that is too few for its regions to hold for a new driver" * (drivers < 5)
-        print(f"{condition}: trained on {len(own)} frames of {drivers} drivers{few}")
+    data = _dataset(corpus, sessions, table, inputs, targets, driver, normalise, together)
+    models = {}
+    for condition, part in data.conditions().items():
+        models[condition] = fit_model(make_model(model, gp_samples), part)
+        n_drivers = part.rows["driver"].nunique()
+        caveat = "; that is too few for its regions to hold for a new driver" if n_drivers < FEWEST_DRIVERS else ""
+        print(f"{condition}: trained on {len(part)} frames of {n_drivers} drivers{caveat}")
     Predictor(models, data.columns).save(out)
     print(f"Wrote {out}")
 
@@ -97,15 +104,15 @@ def evaluate(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Compare models, leaving one driver out at a time."""
-    from mdmcorpus.models.catalog import MODELS
     from mdmcorpus.models.gaze import evaluation
     from mdmcorpus.pipeline.pools import local_pool
     from mdmcorpus.report.evaluation import write_evaluation
 
     data = _dataset(corpus, sessions, table, inputs, targets, driver, normalise, together)
     with local_pool(jobs) as pool:
-        trials = evaluation.evaluate(data, list(dict.fromkeys(model or MODELS)), gp_samples, pool)
-    results, whole = evaluation.summary(trials), "sphere" if len(data.columns.targets) == 2 else "circle"
+        trials = evaluation.evaluate(data, list(dict.fromkeys(model or catalog.MODELS)), gp_samples, pool)
+    results = evaluation.summary(trials)
+    whole = "sphere" if len(data.columns.targets) == 2 else "circle"
     write_evaluation(trials, results, whole, out)
     shown = results[results["share"] == 1].set_index(["condition", "model", "inputs"])
     percent = (100 * shown.filter(regex="%$")).rename(columns=lambda name: name.replace("_", " "))
@@ -127,27 +134,40 @@ def predict(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Predict each frame's gaze region, and the probability of each zone of the rig."""
+    from mdmcorpus.export.owned import write_frame
+    from mdmcorpus.models.gaze.predictor import Predictor
+
+    predictor = Predictor.load(model)
+    if table:
+        rows = _table_predictions(predictor, table, driver)
+    else:
+        rows = _session_predictions(predictor, _labelled(corpus, sessions), zones)
+    write_frame(out, rows)
+    print(f"Wrote {out}: {rows['area_95'].count()} of {len(rows)} rows have a prediction")
+
+
+def _table_predictions(predictor: "Predictor", table: Path, driver: str) -> "pd.DataFrame":
+    from mdmcorpus.models.gaze.dataset import from_file
+
+    data = from_file(table, predictor.columns, driver, labelled=False)
+    if "all" not in predictor.models and "driving" not in data.rows:
+        raise MdmError(f"{table}: has no column 'driving' to choose a model by. Add it, or train with --together.")
+    return data.rows.assign(**predictor.predict(data))
+
+
+def _session_predictions(predictor: "Predictor", sessions: list["SessionView"], rig: Path | None) -> "pd.DataFrame":
+    """With the zones of a rig folder, or else of each session's rig."""
     import pandas as pd
 
     from mdmcorpus.calibrate.folder import RigFolder
-    from mdmcorpus.export.owned import write_frame
-    from mdmcorpus.models.gaze.dataset import TARGETS, from_file
-    from mdmcorpus.models.gaze.predictor import Predictor
     from mdmcorpus.models.gaze.projection import projections
     from mdmcorpus.progress import progress
 
-    predictor, parts = Predictor.load(model), []
-    if table:
-        data = from_file(table, predictor.columns, driver, labelled=False)
-        if "all" not in predictor.models and "driving" not in data.rows:
-            raise MdmError(f"{table}: has no column 'driving' to choose a model by. Add it, or train with --together.")
-        parts.append(data.rows.assign(**predictor.predict(data)))
-    for own in progress(projections(_labelled(corpus, sessions), predictor), "Predicting") if not table else ():
-        named = (RigFolder(zones) if zones else own.session.rig).settings.zones
-        shares = [own.zones(named)] if named and predictor.columns.targets == TARGETS else []
-        parts.append(pd.concat([own.data.rows[["session", "frame", "t", "driving"]], own.predictions, *shares], axis=1))
-    write_frame(out, rows := pd.concat(parts))
-    print(f"Wrote {out}: {rows['area_95'].count()} of {len(rows)} rows have a prediction")
+    parts = []
+    for projection in progress(projections(sessions, predictor), "Predicting"):
+        zones = (RigFolder(rig) if rig else projection.session.rig).settings.zones
+        parts.append(projection.table(zones))
+    return pd.concat(parts)
 
 
 @app.command()
@@ -166,12 +186,13 @@ def project(
     from mdmcorpus.models.gaze.projection import projections
     from mdmcorpus.report.projection import write_overlay, write_picture
 
-    path = out or Path("gaze.png" if end is None else "gaze.mp4")
-    if path.suffix.lower() != (suffix := ".png" if end is None else ".mp4"):
+    suffix = ".png" if end is None else ".mp4"
+    path = out or Path(f"gaze{suffix}")
+    if path.suffix.lower() != suffix:
         raise MdmError(f"{path}: must end in {suffix}. A video needs --end, and a picture must not have it.")
-    [own] = projections(_labelled(corpus, [session]), Predictor.load(model))
+    [projection] = projections(_labelled(corpus, [session]), Predictor.load(model))
     if end is None:
-        write_picture(own, at, path)
+        write_picture(projection, at, path)
     else:
-        write_overlay(own, at, end, path)
+        write_overlay(projection, at, end, path)
     print(f"Wrote {path}")

@@ -25,11 +25,12 @@ def glances(
 
     if tier and model:
         raise MdmError("give either --tier or --model, not both.")
-    given = RigFolder(zones).settings.zones if zones else None
+    rig_zones = RigFolder(zones).settings.zones if zones else None
     if model:
-        source, spans = from_model(opened(corpus, sessions, "head_pose", "Run: mdm label"), model, given, road)
+        source = from_model(opened(corpus, sessions, "head_pose", "Run: mdm label"), model, rig_zones, road)
     else:
-        source, spans = from_tier(opened(corpus, sessions, "annotations", "Run: mdm ingest RAW"), tier, given, road)
-    write_frame(out, table := glance_table(spans, road, source))
+        source = from_tier(opened(corpus, sessions, "annotations", "Run: mdm ingest RAW"), tier, rig_zones, road)
+    table = glance_table(source.spans, road, source.name)
+    write_frame(out, table)
     print(table.drop(columns="source").round(2).to_string(index=False, max_rows=80, na_rep=""))
-    print(f"Source: {source}. Time without a zone counts as unknown, not as the road.\nWrote {out}")
+    print(f"Source: {source.name}. Time without a zone counts as unknown, not as the road.\nWrote {out}")

@@ -47,26 +47,35 @@ def train(
     from mdmcorpus.query.corpus import CorpusView
 
     FILE.check_replaceable(out)
-    labelled, store = opened(corpus, sessions, "head_pose", "Run: mdm label"), CorpusView.open(corpus)
-    name, where = depth_stream(labelled, stream), training.chosen_device(device)
-    sides, sets = store.splits(shares, seed).set_index("session")["split"], {}
+    labelled = opened(corpus, sessions, "head_pose", "Run: mdm label")
+    camera = depth_stream(labelled, stream)
+    torch_device = training.chosen_device(device)
+    split_of = CorpusView.open(corpus).splits(shares, seed).set_index("session")["split"]
     out.parent.mkdir(parents=True, exist_ok=True)
-    for side in ("train", "validation"):
-        if own := [one for one in labelled if sides[one.name] == side and name in one.devices("depth")]:
-            every = (
-                sum(len(one.table("frames", ["frame"], where={"stream": name})) for one in own) // (len(own) * frames)
-                + 1
-            )
-            sets[side] = HeadPoseDataset(corpus, name, sessions=[one.name for one in own], every=every, jobs=jobs)
-            say(f"{side}: {len(sets[side])} frames of {sets[side].labels['driver'].nunique()} drivers")
-    if "train" not in sets:
+    with_camera = [session for session in labelled if camera in session.devices("depth")]
+    datasets = {}
+    for split in ("train", "validation"):
+        if members := [session for session in with_camera if split_of[session.name] == split]:
+            names = [session.name for session in members]
+            every = _frame_step(members, camera, frames)
+            dataset = HeadPoseDataset(corpus, camera, sessions=names, every=every, jobs=jobs)
+            say(f"{split}: {len(dataset)} frames of {dataset.labels['driver'].nunique()} drivers")
+            datasets[split] = dataset
+    if "train" not in datasets:
         raise MdmError("none of these sessions' drivers is in the train split. Name others, or pass --shares 1 0 0.")
     torch.set_num_threads(jobs or cores())
-    training.train(sets["train"], sets.get("validation"), out, steps, seed, where, say)
+    training.train(datasets["train"], datasets.get("validation"), out, steps, seed, torch_device, say)
     print(f"Wrote {out}. To score it on other drivers: mdm pose evaluate {out}")
 
 
-def _loaded(model: str, device: str | None) -> "PointCloudPose | None":
+def _frame_step(sessions: list["SessionView"], camera: str, most_frames: int) -> int:
+    """Taking one frame in so many leaves a session of average length with at most `most_frames`."""
+    n_frames = sum(len(session.table("frames", ["frame"], where={"stream": camera})) for session in sessions)
+    return n_frames // (len(sessions) * most_frames) + 1
+
+
+def _network(model: str, device: str | None) -> "PointCloudPose | None":
+    """None stands for ICP."""
     if model == ICP:
         return None
     extra("torch", "learn").set_num_threads(1)
@@ -83,10 +92,10 @@ def _predicted(
 
     from mdmcorpus.models.head.predictions import depth_stream, predictions
 
-    name = depth_stream(sessions, stream)
+    camera = depth_stream(sessions, stream)
     with running(corpus, jobs) as runner:
-        having = [session for session in sessions if name in session.devices("depth")]
-        return pd.concat(runner.pool.map(partial(predictions, model, name), having), ignore_index=True)
+        with_camera = [session for session in sessions if camera in session.devices("depth")]
+        return pd.concat(runner.pool.map(partial(predictions, model, camera), with_camera), ignore_index=True)
 
 
 @app.command()
@@ -100,12 +109,11 @@ def predict(
     corpus: CorpusFolder = DEFAULT_CORPUS,
 ) -> None:
     """Estimate the head's rotation in every depth frame, without the cap."""
-    from mdmcorpus.export.owned import mark_of, write_frame
+    from mdmcorpus.export.owned import check_replaceable, write_frame
 
-    mark_of(out)
-    rows = _predicted(
-        _loaded(model, device), opened(corpus, sessions, "cameras", "Run: mdm label"), stream, corpus, jobs
-    )
+    check_replaceable(out)
+    network = _network(model, device)
+    rows = _predicted(network, opened(corpus, sessions, "cameras", "Run: mdm label"), stream, corpus, jobs)
     write_frame(out, rows)
     print(f"Wrote {out}: {rows['yaw'].count()} of {len(rows)} frames have a prediction")
 
@@ -125,14 +133,19 @@ def evaluate(
     from mdmcorpus.analysis.estimates import table_estimates
     from mdmcorpus.export.owned import write_frame
 
-    network, labelled = _loaded(model, device), opened(corpus, sessions, "head_pose", "Run: mdm label")
+    network = _network(model, device)
+    labelled = opened(corpus, sessions, "head_pose", "Run: mdm label")
     seen = [session for session in labelled if network is not None and session.driver in network.drivers]
-    if len(seen) == len(labelled) or (sessions and seen):
+    unseen = [session for session in labelled if session not in seen]
+    if not unseen or (sessions and seen):
         raise MdmError(
-            f"{model}: knows the drivers of {listed(one.name for one in seen)}. Choose other drivers' sessions."
+            f"{model}: knows the drivers of {listed(session.name for session in seen)}. Choose other drivers' sessions."
         )
-    new, estimators = [session for session in labelled if session not in seen], {}
-    for name, own in {"network": network, ICP: None}.items() if network is not None else [(ICP, None)]:
-        write_frame(file := out / f"{name}.parquet", rows := _predicted(own, new, stream, corpus, jobs))
-        estimators[name] = table_estimates(rows, file, {session.name: session for session in new})
+    models: dict[str, PointCloudPose | None] = {ICP: None} if network is None else {"network": network, ICP: None}
+    estimators = {}
+    for name, estimator in models.items():
+        file = out / f"{name}.parquet"
+        rows = _predicted(estimator, unseen, stream, corpus, jobs)
+        write_frame(file, rows)
+        estimators[name] = table_estimates(rows, file, {session.name: session for session in unseen})
     score(estimators, absolute, None, out)

@@ -19,16 +19,14 @@ def reliability(
 
     with running(corpus, jobs) as runner:
         chosen = opened(corpus, sessions, "cap_pose", "Run: mdm label --only cap")
-        table, seen = subset_reliability(chosen, runner.pool, seed), tags_seen(chosen)
+        table = subset_reliability(chosen, runner.pool, seed)
+        seen = tags_seen(chosen)
     write_reliability(table, seen, out)
     means = table.pivot_table("mean", "n_tags", ["estimator", "axis"], sort=False)
     print(f"Mean difference from all tags, in degrees:\n{means.round(3).to_string(na_rep='')}")
     print(f"Largest standard error, as a share of its mean: {(table['standard_error'] / table['mean']).max():.0%}")
-    print(
-        f"\nFewest tags that stay under 1 degree:\n{fewest_tags(table).to_string(na_rep='never', float_format='%.0f')}"
-    )
+    fewest = fewest_tags(table).to_string(na_rep="never", float_format="%.0f")
+    print(f"\nFewest tags that stay under 1 degree:\n{fewest}")
     posed = seen[seen["n_tags"] > 0]
-    print(
-        f"\nA posed frame has {posed['n_tags'] @ posed['frames'] / posed['frames'].sum():.1f} tags on "
-        f"average. Wrote {out}."
-    )
+    mean_tags = posed["n_tags"] @ posed["frames"] / posed["frames"].sum()
+    print(f"\nA posed frame has {mean_tags:.1f} tags on average. Wrote {out}.")

@@ -12,6 +12,11 @@ app = typer.Typer(
 )
 Folder = Annotated[Path, typer.Argument(help="The rig folder.")]
 
+FEWEST_CORNERS = 3  # along each side of a chessboard
+# Beyond these rules of thumb, a lens's calibration comes with a warning.
+WORST_FOCAL_SD = 0.003  # of the focal length
+LEAST_REACH = 0.8  # of the way to the picture's corners
+
 
 @app.command()
 def init(rig: Folder) -> None:
@@ -37,7 +42,8 @@ def tags(
     from mdmcorpus.report.printing import write_tags
 
     path = out or rig / "tags.pdf"
-    print(f"Wrote {path}, {write_tags(RigFolder(rig).settings, helpers, path)} pages. Print it at 100% on matt paper.")
+    n_pages = write_tags(RigFolder(rig).settings, helpers, path)
+    print(f"Wrote {path}, {n_pages} pages. Print it at 100% on matt paper.")
 
 
 @app.command()
@@ -50,15 +56,13 @@ def lens(
 ) -> None:
     """Calibrate a lens from pictures of a chessboard."""
     from mdmcorpus.calibrate.chessboard import calibrate_lens
-    from mdmcorpus.export.owned import MARK, mark_of
+    from mdmcorpus.export.owned import MARK, check_replaceable
     from mdmcorpus.formats.lens import opencv_yaml
     from mdmcorpus.pipeline.pools import local_pool
     from mdmcorpus.store.durable import replacing
 
-    counts = re.fullmatch(r"\s*(\d\d?)\s*[x,]\s*(\d\d?)\s*", corners.lower())
-    if not counts or min(pattern := (int(counts[1]), int(counts[2]))) < 3:
-        raise MdmError(f"--corners {corners}: is not a chessboard's inner corners. Write it like 9x6.")
-    mark_of(out)
+    pattern = _chessboard_pattern(corners)
+    check_replaceable(out)
     with local_pool(jobs) as pool:
         fit = calibrate_lens(pictures, pattern, fisheye, pool)
     with replacing(out) as partial:
@@ -68,12 +72,18 @@ def lens(
         f"  fx {fit.lens.fx:.1f} (sd {fit.focal_sd:.1f}), cx {fit.lens.cx:.1f}, cy {fit.lens.cy:.1f}, "
         f"k1 {fit.lens.distortion[0]:.3f}"
     )
-    if fit.focal_sd > 0.003 * fit.lens.fx:
-        print(
-            f"  Distances will be uncertain by {fit.focal_sd / fit.lens.fx:.1%}. More pictures, "
-            "close and tilted, lower that."
-        )
-    if fit.reach < 0.8:
+    if fit.focal_sd > WORST_FOCAL_SD * fit.lens.fx:
+        share = fit.focal_sd / fit.lens.fx
+        print(f"  Distances will be uncertain by {share:.1%}. More pictures, close and tilted, lower that.")
+    if fit.reach < LEAST_REACH:
         print(
             f"  The board came only {fit.reach:.0%} of the way to the corners; beyond that, the lens is extrapolated."
         )
+
+
+def _chessboard_pattern(corners: str) -> tuple[int, int]:
+    if counts := re.fullmatch(r"\s*(\d\d?)\s*[x,]\s*(\d\d?)\s*", corners.lower()):
+        pattern = int(counts[1]), int(counts[2])
+        if min(pattern) >= FEWEST_CORNERS:
+            return pattern
+    raise MdmError(f"--corners {corners}: is not a chessboard's inner corners. Write it like 9x6.")
