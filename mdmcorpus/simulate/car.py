@@ -12,10 +12,12 @@ from mdmcorpus.geometry.pose import FORWARD_FROM_CAMERA, Pose, from_angles
 from mdmcorpus.simulate.render import Mesh, Tag, Thing, grid_mesh, sphere_grid
 from mdmcorpus.tags.family import tag_cells
 
-EYES = np.array([-0.72, 0.36, 0.2])
-MIDDLE = np.array([-0.55, 0.05, 0.1])
+# Places are metres in the cabin's frame.
+EYES = np.array([-0.72, 0.36, 0.2])  # of the average driver
+MIDDLE = np.array([-0.55, 0.05, 0.1])  # of the cabin
 SKULL = np.array([-0.09, 0, 0.02])  # the cap's middle, in the head frame
 DEPTH_LENS = Lens((224, 171), 208.0, 208.0, 110.8, 84.3, (0.05, -0.03))
+FIRST_ANCHOR, FIRST_MARKER, FIRST_HELPER = 40, 101, 150  # tag numbers
 WINDSHIELD = [
     (0.25 - 1.3 * z - 0.1 * y * y, y, z)
     for z, n in ((0.31, 4), (0.17, 5), (0.03, 4))
@@ -35,7 +37,9 @@ def facing(place: Any, towards: Any, spin: float = 0) -> np.ndarray:
 
 
 def spread_directions(count: int) -> np.ndarray:
-    up, around = np.linspace(0.85, -0.85, count), np.arange(count) * np.pi * (3 - 5**0.5)
+    """(count, 3) unit vectors on a spiral that advances by the golden angle, and leaves out the poles."""
+    up = np.linspace(0.85, -0.85, count)
+    around = np.arange(count) * np.pi * (3 - 5**0.5)
     return np.column_stack([np.sqrt(1 - up**2) * np.cos(around), np.sqrt(1 - up**2) * np.sin(around), up])
 
 
@@ -58,13 +62,10 @@ class Car:
 
     @cached_property
     def lenses(self) -> dict[str, Lens]:
-        rng, lenses = np.random.default_rng([self.seed, 1]), {"picoflex": DEPTH_LENS}
-        for name, size in {
-            self.cap_camera: self.size,
-            "road": self.size,
-            "face": (640, 360),
-            "survey": (1280, 960),
-        }.items():
+        rng = np.random.default_rng([self.seed, 1])
+        lenses = {"picoflex": DEPTH_LENS}
+        sizes = {self.cap_camera: self.size, "road": self.size, "face": (640, 360), "survey": (1280, 960)}
+        for name, size in sizes.items():
             lens = Lens.pinhole(size, size[0] * (0.66 if name == "survey" else 0.54) * rng.uniform(0.97, 1.03))
             distortion = (0.05, 0.01, 0.0, 0.0) if self.fisheye else (rng.uniform(-0.06, 0), 0.01, 0.0003, -0.0002, 0.0)
             readout = 0 if name == "survey" else self.readout
@@ -102,7 +103,8 @@ class Car:
         places = np.concatenate([sphere_grid(np.radians(around), np.radians([up]))[0] for up, around in rows]) * radius
         cells, _, width = tag_cells(self.family, 0)
         size *= 1.25 * width / len(cells)  # so that the printed tags are as large in every family
-        lift, rng = np.array([0, 0, 0.035 * self.headband]), np.random.default_rng([self.seed, 2])
+        lift = np.array([0, 0, 0.035 if self.headband else 0.0])
+        rng = np.random.default_rng([self.seed, 2])
         tags = [
             Tag(self.family, n, size, facing(at + lift, 2 * at + lift, 180 + rng.normal(0, 3)))
             for n, at in enumerate(places)
@@ -122,20 +124,21 @@ class Car:
         places, viewers = [], []
         for name, distance in (("road", 0.42), ("picoflex", 0.8), (self.cap_camera, 1.0), ("face", 0.85)):
             lens, pose = self.lenses[name], self.cameras[name]
-            rim = np.array([(0.12, 0.2), (0.87, 0.22), (0.14, 0.7), (0.86, 0.72)]) + (0, 0.12 * (name == "road"))
+            rim = np.array([(0.12, 0.2), (0.87, 0.22), (0.14, 0.7), (0.86, 0.72)])  # shares of the picture's sides
+            if name == "road":
+                rim[:, 1] += 0.12
             rays = lens.rays(rim * lens.size)
-            for ray, reach in zip(
-                rays / np.linalg.norm(rays, axis=1)[:, None], distance * np.array([1, 1.15, 1.1, 0.95])
-            ):
+            directions = rays / np.linalg.norm(rays, axis=1)[:, None]
+            for ray, reach in zip(directions, distance * np.array([1, 1.15, 1.1, 0.95])):
                 places.append(pose[:3, :3] @ ray * reach + pose[:3, 3])
                 viewers.append(0.7 * pose[:3, 3] + 0.3 * MIDDLE)
-        return list(self._tags(40, 0.06, places, viewers))
+        return list(self._tags(FIRST_ANCHOR, 0.06, places, viewers))
 
     @cached_property
     def survey_tags(self) -> list[Tag]:
         """Those that are in the car only for the survey: over the markers, and wherever they help."""
         shell = MIDDLE + spread_directions(56) * (1.15, 1.05, 0.8)
-        return [*self._tags(101, 0.04, MARKERS, MIDDLE), *self._tags(150, 0.08, shell, MIDDLE)]
+        return [*self._tags(FIRST_MARKER, 0.04, MARKERS, MIDDLE), *self._tags(FIRST_HELPER, 0.08, shell, MIDDLE)]
 
     @property
     def board(self) -> Tag:

@@ -18,9 +18,20 @@ def paired(ours: pd.DataFrame, true: pd.DataFrame, keys: list[str], column: str)
 
 def rotation_errors(ours: pd.DataFrame, true: pd.DataFrame) -> tuple[np.ndarray, Rotation]:
     """Degrees of error once the constant difference between the two body frames is removed, and that difference."""
-    own, theirs = pose_of(ours).rotation, pose_of(true).rotation
-    zero = (theirs.inv() * own).mean()
-    return degrees_between(own, theirs * zero), zero
+    our_rotations, true_rotations = pose_of(ours).rotation, pose_of(true).rotation
+    zero = (true_rotations.inv() * our_rotations).mean()
+    return degrees_between(our_rotations, true_rotations * zero), zero
+
+
+def _gaze_degrees(ours: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
+    """The angle between two unit vectors a and b is 2 arcsin(|a - b| / 2)."""
+    chords = np.linalg.norm(_gaze_vectors(ours) - _gaze_vectors(true), axis=1)
+    return np.degrees(2 * np.arcsin(chords / 2))
+
+
+def _gaze_vectors(rows: pd.DataFrame) -> np.ndarray:
+    angles = np.column_stack([rows["azimuth"], -rows["elevation"], np.zeros(len(rows))])
+    return from_angles(angles).apply([1, 0, 0])
 
 
 def _millimetres(ours: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
@@ -29,7 +40,7 @@ def _millimetres(ours: pd.DataFrame, true: pd.DataFrame) -> np.ndarray:
 
 def errors_against(session: Session, truth: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """A row for each kind of label that the session has: its median, 95th percentile and worst error."""
-    errors: dict[tuple[str, str], tuple[np.ndarray, int]] = {}
+    errors: dict[tuple[str, str], tuple[np.ndarray, int]] = {}  # by label and unit: errors, and true rows
 
     def pair(table: str, keys: list[str], column: str) -> tuple[pd.DataFrame, pd.DataFrame]:
         ours = session.table(table) if table in session.tables else truth[table].iloc[:0]
@@ -38,26 +49,28 @@ def errors_against(session: Session, truth: Mapping[str, pd.DataFrame]) -> pd.Da
     ours, true = pair("frames", ["stream", "frame"], "t")
     errors["frame time", "ms"] = 1e3 * np.abs(ours["t"] - true["t"]).to_numpy(), len(truth["frames"])
     errors["marker position", "mm"] = _millimetres(*pair("markers", ["marker"], "x")), len(truth["markers"])
-    if len((both := pair("cameras", ["stream"], "x"))[0]):
-        turns = (pose_of(rows).rotation for rows in both)
-        errors["camera rotation", "deg"] = degrees_between(*turns), len(truth["cameras"])
-        errors["camera position", "mm"] = _millimetres(*both), len(truth["cameras"])
-    for name in ("cap", "head"):
-        if len((both := pair(f"{name}_pose", ["frame"], "x"))[0]):
-            errors[f"{name} rotation", "deg"] = rotation_errors(*both)[0], len(truth["cap_pose"])
-    errors["eye position", "mm"] = _millimetres(*both), len(truth["head_pose"])
+
+    ours, true = pair("cameras", ["stream"], "x")
+    if len(ours):
+        degrees = degrees_between(pose_of(ours).rotation, pose_of(true).rotation)
+        errors["camera rotation", "deg"] = degrees, len(truth["cameras"])
+        errors["camera position", "mm"] = _millimetres(ours, true), len(truth["cameras"])
+
+    poses = {body: pair(f"{body}_pose", ["frame"], "x") for body in ("cap", "head")}
+    for body, (ours, true) in poses.items():
+        if len(ours):
+            errors[f"{body} rotation", "deg"] = rotation_errors(ours, true)[0], len(truth["cap_pose"])
+    errors["eye position", "mm"] = _millimetres(*poses["head"]), len(truth["head_pose"])
+
+    ours, true = pair("gaze", ["source", "frame"], "azimuth")
     for source in ("marker", "board"):
-        both = pair("gaze", ["source", "frame"], "azimuth")
-        if source in both[0].index:
-            turns = (
-                from_angles(rows.loc[source, ["azimuth", "elevation"]].assign(roll=0) * [1, -1, 0]) for rows in both
-            )
-            own, theirs = (turn.apply([1, 0, 0]) for turn in turns)
-            angle = np.degrees(2 * np.arcsin(np.linalg.norm(own - theirs, axis=1) / 2))
-            errors[f"gaze at {source}", "deg"] = angle, (truth["gaze"]["source"] == source).sum()
+        if source in ours.index:
+            degrees = _gaze_degrees(ours.loc[[source]], true.loc[[source]])
+            errors[f"gaze at {source}", "deg"] = degrees, (truth["gaze"]["source"] == source).sum()
+
     rows = [
-        (*key, *np.percentile(own, [50, 95, 100]), 100 * len(own) / total)
-        for key, (own, total) in errors.items()
-        if len(own)
+        (*key, *np.percentile(values, [50, 95, 100]), 100 * len(values) / total)
+        for key, (values, total) in errors.items()
+        if len(values)
     ]
     return pd.DataFrame(rows, columns=["label", "unit", "median", "95%", "worst", "labelled %"]).set_index("label")

@@ -13,10 +13,10 @@ from mdmcorpus.geometry.pose import Pose, direction_of, from_angles
 from mdmcorpus.simulate.cameras import Optics
 from mdmcorpus.simulate.car import EYES, MARKERS, Car, facing
 from mdmcorpus.simulate.driver import Driver
-from mdmcorpus.simulate.render import Thing, ellipsoid, panel
+from mdmcorpus.simulate.render import MOMENT, Thing, ellipsoid, panel
 
 CLAP, SLAM, OUTSIDE_CLAP, START = 1.3, 2.0, 2.7, 3.2  # seconds
-NECK = np.array([-0.09, 0, -0.11])
+NECK = np.array([-0.09, 0, -0.11])  # metres in the head's frame: the point that it turns about
 HIDDEN = 0.15  # seconds either side of a slip in which a hand covers the cap
 
 
@@ -45,6 +45,7 @@ class Glance(NamedTuple):
 
 
 def _ease(x: Any) -> np.ndarray:
+    """A smooth step from 0 to 1, as x goes from 0 to 1."""
     x = np.clip(x, 0, 1)
     return x**3 * (10 - 15 * x + 6 * x * x)
 
@@ -129,8 +130,12 @@ class Script:
         return {name: Pose.from_matrix(pose) * nudges[name] for name, pose in self.car.cameras.items()}
 
     def cabin_from_camera(self, name: str, t: Any) -> Pose:
-        t, own = np.asarray(t), name == self.car.cap_camera
-        turn = own * (self.drive.bump * (t >= self.drive.seconds / 2) + self.drive.stabilised * 1.5 * np.sin(2.3 * t))
+        t = np.asarray(t)
+        turn = np.zeros(t.shape)  # degrees
+        if name == self.car.cap_camera:
+            turn = np.where(t >= self.drive.seconds / 2, self.drive.bump, 0.0)
+            if self.drive.stabilised:
+                turn = turn + 1.5 * np.sin(2.3 * t)
         return self._mounts[name] * Pose.from_rotation(from_angles(np.multiply.outer(turn, [0.36, 0.8, 0.48])))
 
     def signals(self, t: np.ndarray) -> dict[str, np.ndarray]:
@@ -147,8 +152,9 @@ class Script:
             start, end = self.activities["parked: board"]
             board = moving([self.car.board], lambda t: facing(self.board(t), EYES, 180), t)
             return [board] if start - 0.3 < t < end + 0.3 else []
-        eyes, cap = EYES + self.driver.seat, moving(self.car.cap, lambda t: self.cabin_from_cap(t).as_matrix(), t)
-        parts = [ellipsoid(eyes + (-0.1, 0, -0.42), (0.13, 0.23, 0.28), 0.15)]
+        eyes = EYES + self.driver.seat
+        cap = moving(self.car.cap, lambda t: self.cabin_from_cap(t).as_matrix(), t)
+        parts = [ellipsoid(eyes + (-0.1, 0, -0.42), (0.13, 0.23, 0.28), 0.15)]  # the body
         if self.drive.headrest:
             parts.append(ellipsoid(eyes + (-0.3, -0.01, -0.045), (0.03, 0.15, 0.11), 0.1))
         if camera == self.car.cap_camera and abs(t - self.slip_time) < HIDDEN:
@@ -156,7 +162,7 @@ class Script:
             parts.append(ellipsoid(hand, (0.02, 0.11, 0.11), 0.3))
         if (wave := (t - 6) % 11) < 1:  # a hand passes before the face
             parts.append(ellipsoid(eyes + (0.07, 0.3 * (wave - 0.5), -0.06), (0.015, 0.04, 0.07), 0.35))
-        if abs(t - CLAP) < 0.8 and camera != self.car.cap_camera:
+        if abs(t - CLAP) < 0.8 and camera != self.car.cap_camera:  # the clapperboard
             angle = 0.55 * (1 - np.clip((t - CLAP) / 0.2 + 1, 0, 1) ** 2)
             hinge = eyes + (0.2, -0.25, -0.08 - 0.4 * _ease((abs(t - CLAP) - 0.4) / 0.4))
             along, up = np.array([[0, np.cos(angle), np.sin(angle)], [0, -np.sin(angle), np.cos(angle)]])
@@ -166,4 +172,4 @@ class Script:
 
 def moving(parts: Any, pose_at: Callable[[float], np.ndarray], t: float) -> Thing:
     pose = pose_at(t)
-    return Thing(parts, pose, (pose_at(t + 1e-4) - pose) / 1e-4)
+    return Thing(parts, pose, (pose_at(t + MOMENT) - pose) / MOMENT)

@@ -38,16 +38,18 @@ def write_video(
         )
         audio: Any = None if sound is None else container.add_stream("aac", SOUND_RATE, layout="mono")
         for number, grey in enumerate(frames):
-            if not number:
-                coder = video.codec_context
-                coder.height, coder.width, coder.pix_fmt = *grey.shape, "yuvj420p"
+            if number == 0:
+                video.codec_context.height, video.codec_context.width = grey.shape
+                video.codec_context.pix_fmt = "yuvj420p"
             frame = av.VideoFrame.from_ndarray(np.vstack([grey, np.full_like(grey[::2], 128)]), "yuvj420p")
-            frame.pts, frame.time_base = number, 1 / rate
+            frame.pts = number
+            frame.time_base = 1 / rate
             container.mux(video.encode(frame))
         container.mux(video.encode())
         if sound is not None:
             samples = av.AudioFrame.from_ndarray(sound[None].astype("f4"), "fltp", "mono")
-            samples.sample_rate, samples.pts = SOUND_RATE, 0
+            samples.sample_rate = SOUND_RATE
+            samples.pts = 0
             container.mux(audio.encode(samples) + audio.encode())
 
 
@@ -62,7 +64,8 @@ def loop_video(sources: list[Path], path: Path, times: int) -> None:
                 copy = container.streams.video[0] if elapsed else container.add_stream_from_template(stream)
                 for packet in short.demux(stream):
                     if packet.size:
-                        packet.pts, packet.dts = (stamp + elapsed for stamp in (packet.pts, packet.dts))
+                        packet.pts += elapsed
+                        packet.dts += elapsed
                         packet.stream = copy
                         container.mux(packet)
                 elapsed += stream.duration
@@ -75,8 +78,8 @@ def write_can(folder: Path, times: np.ndarray, signals: dict[str, np.ndarray]) -
     with can.ASCWriter(folder / "can.asc") as log:
         for row, time in enumerate(times):
             payloads = {
-                own.frame_id: own.encode({s.name: signals[s.name][row] for s in own.signals})
-                for own in database.messages
+                message.frame_id: message.encode({signal.name: signals[signal.name][row] for signal in message.signals})
+                for message in database.messages
             }
             for frame_id, data in (payloads | {0x7E8: bytes(8)}).items():
                 log(can.Message(1.7e9 + time, frame_id, is_extended_id=False, data=data, channel=0))

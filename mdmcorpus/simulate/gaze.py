@@ -10,11 +10,12 @@ import pandas as pd
 from mdmcorpus.geometry.pose import ANGLES, POSITION
 from mdmcorpus.simulate.car import EYES
 
-OFFSET_SD, GAIN_SD = np.array([2.0, 1.5]), 0.08
+OFFSET_SD = np.array([2.0, 1.5])  # degrees of azimuth and elevation, between drivers
+GAIN_SD = 0.08  # between drivers
 WITHIN_GLANCE = 0.2  # of the noise's size changes from frame to frame
 
 
-def _parts(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def _mean_and_root(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and the (n, 2, 2) root of the noise's covariance."""
     yaw, pitch, driving = rows["yaw"].to_numpy(), rows["pitch"].to_numpy(), rows["driving"].to_numpy(float)
     lean, rise = (rows[["y", "z"]].to_numpy() - EYES[1:]).T
@@ -30,15 +31,16 @@ def _parts(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 
 def true_distribution(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The mean and (n, 2, 2) covariance of a new driver's gaze."""
-    mean, root = _parts(rows)
+    mean, root = _mean_and_root(rows)
     return mean, root @ root.mT + np.diag(OFFSET_SD**2) + GAIN_SD**2 * mean[:, :, None] ** 2 * np.eye(2)
 
 
 def gaze_labels(drivers: int = 16, glances: int = 300, seed: int = 0) -> pd.DataFrame:
     """Like `mdm export --training`. A glance has 20 frames on average."""
     rng = np.random.default_rng(seed)
-    glance = np.repeat(np.arange(drivers * glances), rng.integers(5, 36, drivers * glances))
-    driver, count = glance // glances, drivers * glances
+    count = drivers * glances
+    glance = np.repeat(np.arange(count), rng.integers(5, 36, count))  # of each frame
+    driver = glance // glances
     aside = rng.random(count) < 0.6
     yaw, pitch = np.where(aside, (rng.normal(-8, 24, count), rng.gamma(2, 5, count) - 7), rng.normal(0, 3, (2, count)))
     angles = np.column_stack([yaw, pitch, rng.normal(-0.08 * yaw, 3)])[glance] + rng.normal(0, 0.4, (len(glance), 3))
@@ -48,10 +50,10 @@ def gaze_labels(drivers: int = 16, glances: int = 300, seed: int = 0) -> pd.Data
     rows = rows.assign(
         driver=[f"driver{n:02d}" for n in driver], glance=glance, driving=glance % glances >= glances / 2
     )
-    mean, root = _parts(rows)
-    noise = np.sqrt(1 - WITHIN_GLANCE**2) * rng.normal(size=(count, 2))[glance] + WITHIN_GLANCE * rng.normal(
-        size=mean.shape
-    )
+    mean, root = _mean_and_root(rows)
+    glance_noise = rng.normal(size=(count, 2))[glance]
+    frame_noise = rng.normal(size=mean.shape)
+    noise = np.sqrt(1 - WITHIN_GLANCE**2) * glance_noise + WITHIN_GLANCE * frame_noise
     gaze = mean * rng.normal(1, GAIN_SD, (drivers, 2))[driver] + rng.normal(0, OFFSET_SD, (drivers, 2))[driver]
     gaze += (root @ noise[..., None])[..., 0]
     return rows.assign(azimuth=gaze[:, 0], elevation=gaze[:, 1])

@@ -13,7 +13,8 @@ from mdmcorpus.geometry.matrices import moved
 from mdmcorpus.geometry.squares import CORNERS
 from mdmcorpus.tags.family import BLACK, tag_cells
 
-INK, PAPER = 0.04, 0.75
+INK, PAPER = 0.04, 0.75  # linear light
+MOMENT = 1e-4  # seconds over which rates of change are taken
 
 
 class Mesh(NamedTuple):
@@ -66,7 +67,11 @@ class Canvas:
     lens: Lens
     light: np.ndarray
     depth: np.ndarray
-    box: tuple[int, int, int, int] = (10**6, 10**6, 0, 0)
+    box: tuple[int, int, int, int] = (10**6, 10**6, 0, 0)  # left, top, right and bottom; empty at first
+
+    def copy(self) -> "Canvas":
+        """With an empty box."""
+        return Canvas(self.lens, self.light.copy(), self.depth.copy())
 
     def draw(self, camera_from_world: np.ndarray, things: Iterable[Thing]) -> None:
         tags = []
@@ -92,12 +97,12 @@ class Canvas:
         return pixels, still[:, 2].copy()
 
     def _touch(self, pixels: np.ndarray) -> tuple[int, int, int, int]:
+        """Widen the box to hold (n, 2) pixels. Gives their own box."""
         known = pixels[np.isfinite(pixels[:, 0])]
         if not len(known):
             return 0, 0, 0, 0
-        (left, top), (right, bottom) = (
-            np.clip([known.min(0) - 3, known.max(0) + 4], 0, self.lens.size).astype(int).tolist()
-        )
+        bounds = np.clip([known.min(0) - 3, known.max(0) + 4], 0, self.lens.size)
+        (left, top), (right, bottom) = bounds.astype(int).tolist()
         if left < right and top < bottom:
             self.box = min(left, self.box[0]), min(top, self.box[1]), max(right, self.box[2]), max(bottom, self.box[3])
         return left, top, right, bottom
@@ -109,13 +114,14 @@ class Canvas:
         cell, side = tag.size / width, len(sums) - 1
         box = self._touch(self._project(CORNERS * cell * side * 1.05, pose, motion)[0])
         tag_from_cells = np.array([[cell, 0, -cell * side / 2], [0, -cell, cell * side / 2], [0, 0, 0], [0, 0, 1]])
-        now, soon = (np.linalg.inv(((pose + seconds * motion) @ tag_from_cells)[:3]) for seconds in (0, 1e-4))
+        now, soon = (np.linalg.inv(((pose + seconds * motion) @ tag_from_cells)[:3]) for seconds in (0, MOMENT))
         delays = self.lens.delay(np.column_stack([np.zeros(self.lens.size[1]), np.arange(self.lens.size[1])]))
-        _draw_cells(self.light, self.depth, self.lens.pixel_rays, now, (soon - now) / 1e-4, delays, sums, box)
+        _draw_cells(self.light, self.depth, self.lens.pixel_rays, now, (soon - now) / MOMENT, delays, sums, box)
 
 
 @cache
 def _summed_cells(family: str, number: int) -> tuple[np.ndarray, int]:
+    """A tag's summed-area table of light, and the cells across its black square."""
     cells, _, width = tag_cells(family, number)
     return np.pad(np.where(cells == BLACK, INK, PAPER).cumsum(0).cumsum(1), ((1, 0), (1, 0))), width
 
@@ -137,16 +143,15 @@ def _draw_triangles(
                     if min(first, second, third) >= 0:
                         distance = 1 / (first / z[a] + second / z[b] + third / z[c])
                         if distance < depth[v, u]:
-                            depth[v, u], light[v, u] = (
-                                distance,
-                                first * shades[a] + second * shades[b] + third * shades[c],
-                            )
+                            depth[v, u] = distance
+                            light[v, u] = first * shades[a] + second * shades[b] + third * shades[c]
 
 
 @compiled
 def _on_tag(
     rays: np.ndarray, v: int, u: int, now: np.ndarray, change: np.ndarray, delay: float
 ) -> tuple[float, float, float]:
+    """Where a pixel's ray meets a tag, in cells, and its depth. The (3, 3) homography is `now + delay * change`."""
     x, y = rays[v, u, 0], rays[v, u, 1]
     a = now[0, 0] * x + now[0, 1] * y + now[0, 2] + delay * (change[0, 0] * x + change[0, 1] * y + change[0, 2])
     b = now[1, 0] * x + now[1, 1] * y + now[1, 2] + delay * (change[1, 0] * x + change[1, 1] * y + change[1, 2])
@@ -156,6 +161,7 @@ def _on_tag(
 
 @compiled
 def _sum_to(sums: np.ndarray, x: float, y: float) -> float:
+    """The summed light of the cells from the tag's corner to a point, interpolated."""
     i, j = min(int(y), len(sums) - 2), min(int(x), len(sums) - 2)
     top = sums[i, j] + (x - j) * (sums[i, j + 1] - sums[i, j])
     return top + (y - i) * (sums[i + 1, j] + (x - j) * (sums[i + 1, j + 1] - sums[i + 1, j]) - top)

@@ -47,7 +47,9 @@ class Simulation:
     @cached_property
     def recorders(self) -> dict[str, sound.Recorder]:
         """Every device's clock. All stop together; the cap's camera defines session time."""
-        car, drive, rng, recorders = self.script.car, self.script.drive, self.script.rng(3), {}
+        car, drive = self.script.car, self.script.drive
+        rng = self.script.rng(3)
+        recorders = {}
         for name in (car.cap_camera if name == "cap" else name for name in drive.devices):
             offset, drift = (0, 0) if name == car.cap_camera else (rng.uniform(-1.5, 0.4), rng.uniform(-1e-4, 1e-4))
             place = car.cameras[name][:3, 3] if name in car.cameras else MICROPHONES
@@ -56,17 +58,15 @@ class Simulation:
 
     @cached_property
     def sources(self) -> list[sound.Source]:
-        rng, seconds, driving = (
-            self.script.rng(4),
-            self.script.drive.seconds,
-            self.script.activities["driving: markers"][0],
-        )
+        rng = self.script.rng(4)
+        seconds = self.script.drive.seconds
+        engine_start, _ = self.script.activities["driving: markers"]
         return [
             sound.clap(rng, EYES + (0.2, -0.1, 0), CLAP),
             sound.slam(rng, (-0.8, -0.9, 0), SLAM),
             sound.clap(rng, (2.5, 0, 0.3), OUTSIDE_CLAP),
             sound.speech(rng, (-0.7, -0.35, 0.2), -2, seconds + 2),
-            sound.engine(rng, (0.8, 0, -0.4), driving, seconds - driving),
+            sound.engine(rng, (0.8, 0, -0.4), engine_start, seconds - engine_start),
         ]
 
     def device_times(self, name: str) -> np.ndarray:
@@ -94,36 +94,35 @@ class Simulation:
     def write_device(self, folder: Path, name: str) -> None:
         (folder / name).mkdir(exist_ok=True)
         rng = self.script.rng(10 + list(self.recorders).index(name))
-        {"picoflex": self._write_depth, "dewetron": self._write_logger}.get(name, self._write_camera)(
-            folder / name, rng
-        )
+        if name == "picoflex":
+            self._write_depth(folder / name)
+        elif name == "dewetron":
+            self._write_logger(folder / name, rng)
+        else:
+            self._write_camera(folder / name, rng)
 
     def _write_camera(self, folder: Path, rng: np.random.Generator) -> None:
-        """The cap's camera writes two chapters."""
-        script, name = self.script, folder.name
-        is_cap, fps = name == script.car.cap_camera, script.car.fps
-        camera = VideoCamera(
-            script.car.lenses[name], script.car.fixed, script.drive.optics if is_cap else Optics(), rng
-        )
+        """The cap's camera writes two chapters, and only it has the drive's optics and bitrate."""
+        script, name, fps = self.script, folder.name, self.script.car.fps
+        is_cap = name == script.car.cap_camera
+        optics = script.drive.optics if is_cap else Optics()
+        bitrate = script.drive.bitrate if is_cap else None
+        camera = VideoCamera(script.car.lenses[name], script.car.fixed, optics, rng)
         heard = self.recorders[name].record(self.sources, rng, SOUND_RATE) if script.drive.sound else None
         times = self.times(name)
-        for chapter, part in enumerate(np.array_split(np.arange(len(times)), 1 + is_cap), 1):
+        for chapter, numbers in enumerate(np.array_split(np.arange(len(times)), 2 if is_cap else 1), 1):
             frames = (
                 camera.shoot(script.cabin_from_camera(name, t).as_matrix(), partial(script.things, name), t)
-                for t in times[part]
+                for t in times[numbers]
             )
-            own = (
-                None
-                if heard is None
-                else heard[round(part[0] / fps * SOUND_RATE) : round((part[-1] + 1) / fps * SOUND_RATE)]
-            )
-            write_video(folder / f"GH{chapter:02d}0007.MP4", frames, fps, own, script.drive.bitrate if is_cap else None)
+            samples = slice(round(numbers[0] / fps * SOUND_RATE), round((numbers[-1] + 1) / fps * SOUND_RATE))
+            chapter_sound = None if heard is None else heard[samples]
+            write_video(folder / f"GH{chapter:02d}0007.MP4", frames, fps, chapter_sound, bitrate)
 
-    def _write_depth(self, folder: Path, rng: np.random.Generator) -> None:
+    def _write_depth(self, folder: Path) -> None:
         for frame, t in enumerate(self.times("picoflex")):
-            for kind, picture in zip(
-                ("depth", "gray"), self.depth_camera.shoot(self.script.things("picoflex", t), frame)
-            ):
+            pictures = self.depth_camera.shoot(self.script.things("picoflex", t), frame)
+            for kind, picture in zip(("depth", "gray"), pictures):
                 (folder / kind).mkdir(exist_ok=True)
                 write_image(folder / kind / f"{frame:06d}.png", picture)
         stamps = 1_700_000_000_000_000 + (self.device_times("picoflex") * 1e6).round().astype(np.int64)
@@ -152,29 +151,20 @@ class Simulation:
         name = "face" if "face" in self.recorders else self.script.car.cap_camera
         if name in self.recorders:
             clock, rows = self.recorders[name], self.annotations
-            own = rows.assign(**{bound: (rows[bound] - clock.offset) / clock.rate for bound in ("start", "end")})
-            write_eaf(folder / "annotations.eaf", own.itertuples(index=False), f"{name}/GH010007.MP4", origin=0.75)
+            spans = rows.assign(**{bound: (rows[bound] - clock.offset) / clock.rate for bound in ("start", "end")})
+            write_eaf(folder / "annotations.eaf", spans.itertuples(index=False), f"{name}/GH010007.MP4", origin=0.75)
 
     def truth(self) -> dict[str, pd.DataFrame]:
         script, cap_camera = self.script, self.script.car.cap_camera
         streams = [name for name in self.recorders if name != "dewetron"]
         frames = {name: pd.DataFrame({"t": self.times(name)}).rename_axis("frame").reset_index() for name in streams}
         t = frames[cap_camera]["t"].to_numpy()
-        head, gaze = script.cabin_from_head(t), []
-        looks = [("board", "board", *script.activities["parked: board"], script.board(t))]
-        looks += [("marker", str(g.marker), g.start, g.end, script.target(g)) for g in script.glances if g.marker]
-        for source, target, start, end, place in looks:
-            azimuth, elevation = direction_of(place - head.translation)
-            gaze.append(
-                frames[cap_camera].assign(source=source, target=target, azimuth=azimuth, elevation=elevation)[
-                    (t >= start) & (t < end)
-                ]
-            )
+        head = script.cabin_from_head(t)
         cap = script.cabin_from_camera(cap_camera, t).inv() * script.cabin_from_cap(t)
         return {
             "frames": pd.concat(frames, names=["stream"]).reset_index(0).reset_index(drop=True),
             "clocks": pd.DataFrame(
-                [(name, own.offset, own.rate) for name, own in self.recorders.items()],
+                [(name, clock.offset, clock.rate) for name, clock in self.recorders.items()],
                 columns=["device", "offset", "rate"],
             ),
             "annotations": self.annotations,
@@ -184,5 +174,20 @@ class Simulation:
             ),
             "cap_pose": frames[cap_camera].assign(**columns_of(cap)),
             "head_pose": frames[cap_camera].assign(**columns_of(head)),
-            "gaze": pd.concat(gaze, ignore_index=True),
+            "gaze": self._true_gaze(frames[cap_camera], head.translation),
         }
+
+    def _true_gaze(self, frames: pd.DataFrame, eyes: np.ndarray) -> pd.DataFrame:
+        """For the frames that look at the board or a marker. `eyes` is (frames, 3) in the cabin."""
+        script = self.script
+        t = frames["t"].to_numpy()
+        looks = [("board", "board", *script.activities["parked: board"], script.board(t))]
+        for glance in script.glances:
+            if glance.marker:
+                looks.append(("marker", str(glance.marker), glance.start, glance.end, script.target(glance)))
+        parts = []
+        for source, target, start, end, place in looks:
+            azimuth, elevation = direction_of(place - eyes)
+            rows = frames.assign(source=source, target=target, azimuth=azimuth, elevation=elevation)
+            parts.append(rows[(t >= start) & (t < end)])
+        return pd.concat(parts, ignore_index=True)

@@ -8,8 +8,10 @@ import numpy as np
 import soxr
 from scipy import signal
 
-RATE = 16000
-SOUND_SPEED = 343
+RATE = 16000  # hertz
+SOUND_SPEED = 343  # metres a second
+ECHO_SAMPLES, ECHO_DECAY_SAMPLES = 800, 200
+NEAREST_SOURCE = 0.5  # metres; a nearer one is no louder
 
 
 class Source(NamedTuple):
@@ -28,9 +30,8 @@ def _wandering(rng: np.random.Generator, length: int, hertz: float) -> np.ndarra
     """A curve between 0 and 1 that takes a new value `hertz` times a second."""
     step = round(RATE / hertz)
     knots = rng.random(length // step + 2, "f4")
-    return (knots[:-1, None] + np.diff(knots)[:, None] * np.linspace(0, 1, step, endpoint=False, dtype="f4")).ravel()[
-        :length
-    ]
+    ramp = np.linspace(0, 1, step, endpoint=False, dtype="f4")
+    return (knots[:-1, None] + np.diff(knots)[:, None] * ramp).ravel()[:length]
 
 
 def clap(rng: np.random.Generator, place: Any, t: float, board: int = 0) -> Source:
@@ -78,10 +79,10 @@ class Recorder:
         rooms: dict[tuple[float, ...], np.ndarray] = {}
         for place, start, samples in sources:
             distance = float(np.linalg.norm(np.subtract(place, self.place)))
-            echoes = np.append(1, 0.05 * rng.standard_normal(800) * np.exp(-np.arange(800) / 200)).astype("f4")
-            heard = signal.oaconvolve(samples.astype("f4"), rooms.setdefault(tuple(place), echoes)) / np.float32(
-                max(distance, 0.5)
-            )
+            decay = np.exp(-np.arange(ECHO_SAMPLES) / ECHO_DECAY_SAMPLES)
+            echoes = np.append(1, 0.05 * rng.standard_normal(ECHO_SAMPLES) * decay).astype("f4")
+            echoes = rooms.setdefault(tuple(place), echoes)  # sounds from one place echo alike
+            heard = signal.oaconvolve(samples.astype("f4"), echoes) / np.float32(max(distance, NEAREST_SOURCE))
             first = round((start + distance / SOUND_SPEED - self.offset) * RATE)
             heard = heard[max(0, -first) : max(0, len(air) - first)]
             air[max(0, first) : max(0, first) + len(heard)] += heard

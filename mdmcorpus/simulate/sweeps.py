@@ -38,9 +38,8 @@ class SweepSession:
 
     @cached_property
     def _simulation(self) -> Simulation:
-        drive = Drive(
-            self.seconds, self.driver, self.driver % 3 == 2, (CAMERA,), turn_seconds=self.turn_seconds, slip=0
-        )
+        glasses = self.driver % 3 == 2
+        drive = Drive(self.seconds, self.driver, glasses, devices=(CAMERA,), turn_seconds=self.turn_seconds, slip=0)
         return Simulation(Sweep(Car(), drive))
 
     def write(self, folder: Path) -> None:
