@@ -96,6 +96,7 @@ class HeadPoseDataset(torch.utils.data.Dataset):
 
     @cached_property
     def frames(self) -> np.ndarray:
+        """All the prepared frames as one read-only array, in the order of `labels`."""
         assert self._layout
         dtype, shape = self._layout
         return np.memmap(self._file, dtype, "r", shape=(len(self), *shape))
