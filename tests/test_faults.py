@@ -156,9 +156,10 @@ def test_a_damaged_table_is_never_served_and_is_made_again(lab, cut):
     pd.testing.assert_frame_equal(lab.table("head_pose"), wanted)
 
 
-def test_an_export_touches_only_its_own_files(small):
+@pytest.mark.parametrize("text", ["mine", "a note on mdm.export=x; and more"])
+def test_an_export_touches_only_its_own_files(small, text):
     Path("export/frames/_notes.txt").write_text("mine")
-    pd.DataFrame({"mine": [1]}).to_parquet("export/can/part-s.parquet")
+    pd.DataFrame({"mine": ["A", text, "z"]}).to_parquet("export/can/part-s.parquet", compression=None)
     before = snapshot("export")
     assert "was not written by mdm" in refused("export", "--parquet")
     assert snapshot("export") == before

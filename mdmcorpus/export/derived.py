@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from mdmcorpus.analysis.training import training_table
 from mdmcorpus.errors import MdmError
-from mdmcorpus.export.owned import mark_of, write_frame, write_parquet
+from mdmcorpus.export.owned import check_replaceable, mark_of, write_frame, write_parquet
 from mdmcorpus.export.parquet import part, shortfalls
 from mdmcorpus.export.request import Request
 from mdmcorpus.progress import progress
@@ -48,7 +48,7 @@ def export_splits(request: Request) -> Iterator[str]:
 def export_aligned(request: Request, stream: str) -> Iterator[str]:
     """One file. Sessions differ in their tiers and signals, so each waits on disk until all columns are known."""
     path = request.out / "aligned.parquet"
-    mark_of(path)
+    check_replaceable(path)
     having = [session for session in request.sessions if stream in session.cameras]
     if not having:
         cameras = sorted({camera for session in request.sessions for camera in session.cameras})
