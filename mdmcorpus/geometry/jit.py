@@ -17,10 +17,14 @@ ARITHMETIC = {"error_model": "numpy", "fastmath": {"contract", "reassoc", "arcp"
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use and cache on disk. The result releases the GIL, so threads run it side by side."""
-    return numba.njit(function, cache=True, nogil=True, **ARITHMETIC)
+    """Compile on first use and cache on disk. The result releases the GIL, so threads run it side by side.
+
+    Each compiled caller gets its own copy of the machine code (`forceinline`). Otherwise it would call one copy in
+    the process that compiles and another once cached, and their sums, ordered differently, differ in the last digits.
+    """
+    return numba.njit(function, cache=True, nogil=True, forceinline=True, **ARITHMETIC)
 
 
 def inlined(function: Function) -> Function:
-    """`compiled`, and pasted into each compiled caller. It saves a call in an inner loop, but slows compiling."""
+    """`compiled`, and pasted into each caller before that. It makes an inner loop quicker, but slows compiling."""
     return numba.njit(function, cache=True, nogil=True, inline="always", **ARITHMETIC)
