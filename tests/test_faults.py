@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from helpers import ingested, mdm, numbered_video, refused, snapshot, stored
 
@@ -147,7 +148,9 @@ def test_a_stored_session_is_not_replaced_by_another_or_by_a_part_of_itself(smal
 def test_a_damaged_table_is_never_served_and_is_made_again(lab, cut):
     wanted, file = lab.table("head_pose"), stored(lab).file("head_pose")
     data = bytearray(file.read_bytes())
-    data[len(data) // 3] ^= 1
+    columns = pq.read_metadata(file).row_group(0)
+    middle = columns.column(columns.num_columns // 2)
+    data[middle.data_page_offset + middle.total_compressed_size // 2] ^= 1  # among the values, not in a header
     file.write_bytes(data[: len(data) - 100 * cut])
     with pytest.raises(MdmError):
         lab.table("head_pose")
