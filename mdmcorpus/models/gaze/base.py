@@ -115,7 +115,7 @@ class GazeModel(RegressorMixin, BaseEstimator):
         return (
             hasattr(self, "centre_")
             and type(X) is np.ndarray
-            and X.dtype == float
+            and X.dtype in (np.float32, np.float64)
             and X.shape[1:] == self.centre_.shape
             and not np.isinf(X).any()
         )
