@@ -116,5 +116,8 @@ def copied_corpus(work: Path, sessions: int, minutes: int) -> tuple[Path, list[P
             record["facts"]["raw"] = str(own)
             (session / "ingest.json").unlink()
             (session / "ingest.json").write_text(json.dumps(record))
+        mdm(
+            folder / "corpus", "ingest", *raws
+        )  # the first look at a folder lists all its frames, and later ones do not
 
     return made(folder, make) / "corpus", raws
